@@ -1,0 +1,1 @@
+"""Fetching Xen, keeping the series, and building."""

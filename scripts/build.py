@@ -1,0 +1,127 @@
+"""Builds a flavour of Xen and its tools into build/FLAVOUR/dist, redoing only what changed."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from scripts.common import BUILD, JOBS, Failure, command_line, run, step
+from scripts.tree import BASE, Tree
+
+FLAVOURS = ("patched", "stock", "debug")
+
+# Leaves out everything that Xen's build would download, and what the lab does not run.
+CONFIGURE = [
+    "--prefix=/usr",
+    "--libdir=/usr/lib",
+    "--with-system-qemu",
+    *(
+        f"--disable-{part}"
+        for part in (
+            "stubdom", "seabios", "rombios", "ipxe", "ovmf", "qemu-traditional", "pvshim",
+            "docs", "ocamltools", "golang", "systemd",
+        )
+    ),
+]  # fmt: skip
+KCONFIG = ["CONFIG_EXPERT=y", "CONFIG_UNSUPPORTED=y", "CONFIG_SCHED_NULL=y", "CONFIG_SCHED_RTDS=y"]
+KCONFIG_DEBUG = ["CONFIG_DEBUG=y", "CONFIG_DEBUG_LOCKS=y", "CONFIG_SCRUB_DEBUG=n"]
+# In build order.
+TOOLS = ("include", "libs", "xenstore", "console", "helpers", "xl", "misc", "xentrace", "xentop")
+
+
+def source(flavour: str) -> Path:
+    return BUILD / flavour / "src"
+
+
+def dist(flavour: str) -> Path:
+    return BUILD / flavour / "dist"
+
+
+def _environment(flavour: str) -> dict[str, str]:
+    return {
+        "PATH": "/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin",
+        # Relative paths let the flavours share objects.
+        "CCACHE_DIR": str(BUILD / "ccache"),
+        "CCACHE_BASEDIR": str(source(flavour)),
+        "CCACHE_NOHASHDIR": "1",
+        # Our own make's variables mean other things to Xen's.
+        "MAKEFLAGS": "",
+        "MAKELEVEL": "",
+        # Xen's build asks git for a version, and must not find this repository.
+        "GIT_CEILING_DIRECTORIES": str(BUILD),
+    }
+
+
+def _make(flavour: str, folder: str, *arguments: str) -> None:
+    run(
+        "make", f"-j{JOBS}", "-C", source(flavour) / folder, *arguments,
+        f"DESTDIR={dist(flavour)}", env=_environment(flavour),
+    )  # fmt: skip
+
+
+@cache
+def unpack(flavour: str) -> str:
+    """Put the flavour's source in place, with any edits in build/tree; return its git tree."""
+    if flavour not in FLAVOURS:
+        raise Failure(f"there is no flavour {flavour!r}; choose from {', '.join(FLAVOURS)}")
+    tree = Tree()
+    tree.update()
+    base = tree.git("rev-parse", f"{BASE}^{{tree}}").strip()
+    wanted = base if flavour == "stock" else tree.snapshot()
+
+    home = BUILD / flavour
+    recipe = f"{base} {BUILD} {CONFIGURE} {TOOLS}"
+    if not (dist(flavour).exists() and (home / "recipe").read_text() == recipe):
+        shutil.rmtree(home, ignore_errors=True)
+        source(flavour).mkdir(parents=True)
+        (home / "recipe").write_text(recipe)
+        dist(flavour).mkdir()
+    # git rewrites only the files that differ, so make sees true timestamps.
+    tree.git(
+        f"--work-tree={source(flavour)}", "read-tree", "-u", "--reset", wanted,
+        GIT_INDEX_FILE=str(home / "index"),
+    )  # fmt: skip
+    return wanted
+
+
+def _build(
+    flavour: str, part: str, make: Callable[[], None], *inputs: str, extra: str = ""
+) -> Path:
+    state = Tree().git("rev-parse", *(f"{unpack(flavour)}:{path}" for path in inputs)) + extra
+    stamp = BUILD / flavour / f"{part}.built"
+    if not (stamp.exists() and stamp.read_text() == state):
+        with step(f"Building the {flavour} {part}"):
+            stamp.unlink(missing_ok=True)
+            make()
+            stamp.write_text(state)
+    return dist(flavour)
+
+
+@cache
+def hypervisor(flavour: str) -> Path:
+    options = "\n".join(KCONFIG + (KCONFIG_DEBUG if flavour == "debug" else ["CONFIG_DEBUG=n"]))
+
+    def make() -> None:
+        (source(flavour) / "xen/.config").write_text(options + "\n")
+        _make(flavour, "xen", "olddefconfig")
+        _make(flavour, "xen", "install")
+
+    return _build(flavour, "hypervisor", make, "xen", extra=options)
+
+
+@cache
+def tools(flavour: str) -> Path:
+    def make() -> None:
+        if not (source(flavour) / "config/Tools.mk").exists():
+            run("./configure", *CONFIGURE, cwd=source(flavour), env=_environment(flavour))
+        for folder in TOOLS:
+            _make(flavour, f"tools/{folder}", "install", "debug=n")
+
+    return _build(flavour, "tools", make, "tools", "xen/include/public")
+
+
+if __name__ == "__main__":
+    with command_line():
+        hypervisor(sys.argv[1])
+        print(tools(sys.argv[1]))

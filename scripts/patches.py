@@ -1,0 +1,96 @@
+"""The series as this repository stores it: patches/, and our files beside it.
+
+A patch file is a commit message, a line `---`, a line `Adds: PATH` for each of our files that
+the patch brings, and then its diff of Xen's own files.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from scripts.common import Failure
+
+# Where our files live here, and where they go in Xen's tree. The first match wins.
+PLACES = (
+    ("tools/libxc/", "tools/libs/ctrl/"),
+    ("tools/libxl/", "tools/libs/light/"),
+    ("tools/", "tools/"),
+    ("xen/", "xen/"),
+    ("docs/xen/", "docs/"),
+)
+
+
+def path_in_xen(ours: str) -> str:
+    for here, there in PLACES:
+        if ours.startswith(here):
+            return there + ours.removeprefix(here)
+    raise Failure(f"{ours} is in no folder that maps to Xen's tree")
+
+
+def path_in_repository(xens: str) -> str:
+    for here, there in PLACES:
+        if xens.startswith(there):
+            return here + xens.removeprefix(there)
+    raise Failure(f"the new file {xens} is outside xen/, tools/ and docs/")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str  # in the repository
+    text: str
+    executable: bool
+
+
+@dataclass(frozen=True)
+class Patch:
+    message: str
+    files: tuple[File, ...]
+    diff: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.splitlines()[0]
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).strip("-") + ".patch"
+
+
+def _read_patch(root: Path, name: str) -> Patch:
+    try:
+        message, found, rest = (root / "patches" / name).read_text().partition("\n---\n")
+        if not found:
+            raise Failure(f"patches/{name} has no line `---` after its message")
+        files = []
+        while rest.startswith("Adds: "):
+            path, _, rest = rest.removeprefix("Adds: ").partition("\n")
+            file = root / path
+            files.append(File(path, file.read_text(), bool(file.stat().st_mode & 0o100)))
+    except FileNotFoundError as error:
+        raise Failure(f"the series needs {error.filename}, which does not exist") from error
+    return Patch(message.strip(), tuple(files), rest)
+
+
+def load(root: Path) -> list[Patch]:
+    return [_read_patch(root, name) for name in (root / "patches/series").read_text().split()]
+
+
+def store(root: Path, series: list[Patch]) -> None:
+    """Replace the stored series, and drop the files that only the old one had."""
+    if len({patch.name for patch in series}) != len(series):
+        raise Failure("two patches have the same subject")
+    index = root / "patches/series"
+    stale = {root / "patches" / name for name in index.read_text().split()}
+    stale |= {root / file.path for patch in load(root) for file in patch.files}
+    for patch in series:
+        adds = "".join(f"Adds: {file.path}\n" for file in patch.files)
+        text = f"{patch.message}\n\n---\n{adds}{patch.diff}"
+        for file in (File(f"patches/{patch.name}", text, False), *patch.files):
+            target = root / file.path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(file.text)
+            target.chmod(0o755 if file.executable else 0o644)
+            stale.discard(target)
+    index.write_text("".join(f"{patch.name}\n" for patch in series))
+    for path in stale:
+        path.unlink()

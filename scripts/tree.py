@@ -1,0 +1,167 @@
+"""A git tree of Xen with a commit a patch, kept in step with the stored series.
+
+The tree remembers the series and the commit at which the two last agreed. That tells which side
+has changed since, so that neither direction overwrites work.
+"""
+
+import hashlib
+import json
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from scripts import debian, patches
+from scripts.common import BUILD, ROOT, Failure, command_line, run, say, step
+from scripts.patches import File, Patch
+
+BASE = "refs/tags/base"
+BRANCH = "series"
+# Stored patches have no author, and these commits are never sent: see scripts/mail.py.
+NOBODY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "unsigned"), ("EMAIL", "unsigned@invalid"))
+}
+# The user's settings for diffs and hooks must not change what is stored.
+PLAIN_GIT = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1", **NOBODY}
+
+
+class Tree:
+    def __init__(self, path: Path = BUILD / "tree", root: Path = ROOT) -> None:
+        self.path = path
+        self.root = root
+        self._record = path / ".git/agreed.json"
+
+    def git(self, *argv: str | Path, stdin: str = "", **env: str) -> str:
+        return run("git", *argv, cwd=self.path, env={**PLAIN_GIT, **env}, stdin=stdin)
+
+    def commits(self) -> list[str]:
+        return self.git("rev-list", "--reverse", f"{BASE}..HEAD").split()
+
+    def snapshot(self) -> str:
+        """The id of a git tree that holds the files as they are now, committed or not."""
+        with tempfile.TemporaryDirectory() as scratch:
+            index = str(shutil.copy2(self.path / ".git/index", scratch))
+            self.git("add", "--all", GIT_INDEX_FILE=index)
+            return self.git("write-tree", GIT_INDEX_FILE=index).strip()
+
+    def update(self) -> None:
+        """Bring the stored series into the tree, if it has changed."""
+        version = debian.xen_version()
+        agreed = self._agreed()
+        if (agreed.get("version"), agreed.get("series")) == (version, self._fingerprint()):
+            return
+        if agreed and (self._unfinished() or self._head() != agreed["head"]):
+            raise Failure(
+                f"{self.path} has work that is not exported, and the series or XEN_VERSION has "
+                "changed too. Undo one side's change (`git stash`), or delete that tree."
+            )
+        if agreed.get("version") != version:
+            self._import_base(version)
+        try:
+            self._apply(patches.load(self.root))
+        except BaseException:
+            self.git("reset", "--quiet", "--hard")
+            self._agree(version, "")
+            raise
+        self._agree(version, self._fingerprint())
+
+    def export(self) -> None:
+        """Store the tree's commits as the series."""
+        agreed = self._agreed()
+        if not agreed:
+            raise Failure(f"there is no tree at {self.path}: run `make tree`")
+        if self._unfinished():
+            raise Failure(f"{self.path} has uncommitted changes or a rebase under way")
+        if agreed["series"] != self._fingerprint():
+            raise Failure(
+                "the stored series has changed since `make tree`, and exporting would undo that"
+            )
+        series = [self._as_patch(commit) for commit in self.commits()]
+        known = {file.path for patch in patches.load(self.root) for file in patch.files}
+        for file in (file for patch in series for file in patch.files):
+            if file.path not in known and (self.root / file.path).exists():
+                raise Failure(f"exporting would overwrite {file.path}, which no patch adds")
+        patches.store(self.root, series)
+        self._agree(agreed["version"], self._fingerprint())
+
+    def _head(self) -> str:
+        return self.git("rev-parse", "HEAD").strip()
+
+    def _unfinished(self) -> bool:
+        return bool(self.git("status", "--porcelain")) or any(self.path.glob(".git/rebase-*"))
+
+    def _fingerprint(self) -> str:
+        return hashlib.sha256(repr(patches.load(self.root)).encode()).hexdigest()
+
+    def _agreed(self) -> dict[str, str]:
+        return json.loads(self._record.read_text()) if self._record.exists() else {}
+
+    def _agree(self, version: str, series: str) -> None:
+        record = {"version": version, "series": series, "head": self._head()}
+        self._record.write_text(json.dumps(record))
+
+    def _import_base(self, version: str) -> None:
+        tarball = debian.xen_tarball(version)
+        with step(f"Unpacking Xen {version}"):
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.git("init", "--quiet")
+            self.git("rm", "-rqf", "--ignore-unmatch", ".")
+            run("tar", "-xf", tarball, "--strip-components=1", "--no-same-owner", cwd=self.path)
+            self.git("add", "--all", "--force")
+            tree = self.git("write-tree").strip()
+            base = self.git("commit-tree", tree, "-m", f"Xen {version}").strip()
+            self.git("update-ref", BASE, base)
+            self.git("update-ref", "HEAD", base)
+
+    def _apply(self, series: list[Patch]) -> None:
+        self.git("checkout", "--quiet", "-B", BRANCH, BASE)
+        for patch in series:
+            try:
+                self.git("apply", "--index", "--allow-empty", stdin=patch.diff)
+            except Failure as failure:
+                raise Failure(f"patches/{patch.name} does not apply: {failure}") from failure
+            for file in patch.files:
+                target = self.path / patches.path_in_xen(file.path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_text(file.text)
+                target.chmod(0o755 if file.executable else 0o644)
+                self.git("add", "--force", target)
+            self.git("commit", "--quiet", "--allow-empty", "--file=-", stdin=patch.message)
+
+    def _as_patch(self, commit: str) -> Patch:
+        message = self.git("log", "-1", "--format=%B", commit).strip()
+        subject = message.partition("\n")[0]
+        if "\n---\n" in f"{message}\n":
+            raise Failure(f'the message of "{subject}" has a line `---`, where `git am` would cut')
+        diff = ("diff", "--no-renames", "--binary", f"{commit}^", commit)
+        ours = set(self.git("diff", "--name-only", "--diff-filter=A", BASE, f"{commit}^").split())
+        if again := ours & set(self.git(*diff, "--name-only").split()):
+            raise Failure(
+                f'"{subject}" changes {min(again)}, which an earlier patch adds. A new file '
+                "arrives whole: fold the change into that patch."
+            )
+        files = tuple(
+            File(
+                patches.path_in_repository(path),
+                self.git("show", f"{commit}:{path}"),
+                self.git("ls-tree", commit, path).startswith("100755"),
+            )
+            for path in self.git(*diff, "--name-only", "--diff-filter=A").split()
+        )
+        # Blob ids would change in every later patch whenever an early one is edited.
+        edits = re.sub(r"^index \w+\.\.\w+.*\n", "", self.git(*diff, "--diff-filter=a"), flags=re.M)
+        return Patch(message, files, edits)
+
+
+if __name__ == "__main__":
+    with command_line():
+        tree = Tree()
+        if sys.argv[1:] == ["export"]:
+            tree.export()
+            say(f"Exported {len(tree.commits())} patches")
+        else:
+            tree.update()
+            say(f"{tree.path} has {len(tree.commits())} patches on top of the tag `base`")

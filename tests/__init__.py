@@ -1,0 +1,1 @@
+"""The lab, the simulator, the benchmark, and the tests that use them."""

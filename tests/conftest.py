@@ -1,0 +1,75 @@
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from tests.lab.host import PANIC, boot
+from tests.lab.qemu import Machine
+from tests.lab.shapes import SHAPES
+
+HOSTS_KEPT = 3
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stock",
+        choices=("xen", "tools", "both"),
+        help="run on stock Xen, stock tools or both, to see a test fail without the series",
+    )
+
+
+@pytest.fixture(scope="session")
+def booted():
+    """Hosts that are up and clean, oldest first: a boot takes ten seconds."""
+    hosts = {}
+    yield hosts
+    for stack, _ in hosts.values():
+        stack.close()
+
+
+@pytest.fixture
+def lab(request, booted):
+    """lab("crossed", sched="credit") is a host without guests, by default on the debug Xen.
+
+    A test that changes more than guests passes reuse=False, and the host ends with it.
+    """
+    used = []
+    stock = request.config.getoption("--stock")
+
+    def get(shape="two-socket", reuse=True, xen="debug", **settings):
+        machine = Machine(SHAPES.get(shape, shape), xen=xen, **settings)
+        if stock in ("xen", "both"):
+            machine = replace(machine, xen="stock")
+        if stock in ("tools", "both"):
+            machine = replace(machine, tools="stock")
+        if machine in booted:
+            stack, host = booted.pop(machine)
+        else:
+            stack = ExitStack()
+            host = stack.enter_context(boot(machine))
+        used.append((stack, host, reuse))
+        return host
+
+    failures = request.session.testsfailed
+    yield get
+
+    with ExitStack() as ending:
+        for stack, _, _ in used:
+            ending.push(stack)
+        for stack, host, reuse in used:
+            if not host.down:
+                assert not PANIC.search(host.log), host.log
+            if reuse and not host.down and failures == request.session.testsfailed:
+                host.run("lab-reset")
+                booted[host.machine] = (stack.pop_all(), host)
+    while len(booted) > HOSTS_KEPT:
+        booted.pop(next(iter(booted)))[0].close()
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not config.option.collectonly and not config.option.help:
+        passed, *bad = (
+            len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+        )
+        print(f"{passed} passed, {sum(bad)} failed")

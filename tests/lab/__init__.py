@@ -1,0 +1,1 @@
+"""Real Xen on an emulated NUMA host. See docs/lab.md."""

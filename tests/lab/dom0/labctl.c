@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Calls libxc, libxl and Xen directly, for what xl cannot do or does too
+ * slowly.  Arguments are numbers.  It builds on stock libraries too.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <libxl.h>
+#include <libxl_utils.h>
+#include <xencall.h>
+#include <xenctrl.h>
+
+static xc_interface *xch;
+static libxl_ctx *ctx;
+
+/* DOMID...: all at once, as xl takes a while for each. */
+static int unpause_all(const long *arg, int nr)
+{
+    int rc = 0;
+
+    while ( nr-- )
+        rc |= xc_domain_unpause(xch, *arg++);
+
+    return rc;
+}
+
+static int pause_all(const long *arg, int nr)
+{
+    int rc = 0;
+
+    while ( nr-- )
+        rc |= xc_domain_pause(xch, *arg++);
+
+    return rc;
+}
+
+/* DOMID NODE: set and get through one-byte maps with other data after them. */
+static int short_map(const long *arg, int nr)
+{
+    uint8_t bytes[8] = { 1 << arg[1], 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
+    uint8_t stored[8];
+    libxl_bitmap map = { .size = 1, .map = bytes };
+
+    if ( libxl_domain_set_nodeaffinity(ctx, arg[0], &map) ||
+         xc_domain_node_getaffinity(xch, arg[0], stored) )
+        return 1;
+
+    memset(bytes, 0x55, sizeof(bytes));
+    if ( libxl_domain_get_nodeaffinity(ctx, arg[0], &map) )
+        return 1;
+
+    printf("stored %02x %02x read %02x %02x\n", stored[0], stored[1], bytes[0],
+           bytes[1]);
+
+    return 0;
+}
+
+/* NODE: create a guest as a libxl user would, without xl's checks. */
+static int create_on(const long *arg, int nr)
+{
+    libxl_domain_config config;
+    libxl_domain_build_info *info = &config.b_info;
+    uint32_t domid;
+
+    libxl_domain_config_init(&config);
+    config.c_info.type = LIBXL_DOMAIN_TYPE_PVH;
+    config.c_info.name = "by-libxl";
+    libxl_uuid_generate(&config.c_info.uuid);
+    libxl_domain_build_info_init_type(info, config.c_info.type);
+    info->kernel = "/guests/load";
+    info->max_memkb = 32 << 10;
+    libxl_node_bitmap_alloc(ctx, &info->nodemap, 0);
+    libxl_bitmap_set(&info->nodemap, arg[0]);
+
+    return libxl_domain_create_new(ctx, &config, &domid, NULL, NULL);
+}
+
+#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
+
+/* DOMID */
+static int ask(const long *arg, int nr)
+{
+    bool is_explicit = false, scheduled = false;
+    int rc = libxl_domain_nodeaffinity_is_explicit(ctx, arg[0], &is_explicit);
+
+    printf("libxc explicit %d scheduled %d\n",
+           xc_domain_node_affinity_is_explicit(xch, arg[0]),
+           xc_domain_node_affinity_is_scheduled(xch, arg[0]));
+    if ( libxl_domain_nodeaffinity_is_scheduled(ctx, arg[0], &scheduled) )
+        return 1;
+    printf("libxl explicit %d scheduled %d\n",
+           rc == ERROR_NI ? -1 : rc ?: is_explicit, scheduled);
+
+    return 0;
+}
+
+/* DOMID SCOPE INDEX NR PAD BAD_POINTER: the hypercall, with nothing checked. */
+static int raw_stats(const long *arg, int nr)
+{
+    xencall_handle *call = xencall_open(NULL, 0);
+    struct xen_domctl *op = xencall_alloc_buffer(call, sizeof(*op));
+    uint64_t *figures = xencall_alloc_buffer(call, 4096);
+    unsigned int written = 0;
+
+    memset(figures, 0xff, 4096);
+    *op = (struct xen_domctl){
+        .cmd = XEN_DOMCTL_get_numa_stats,
+        .interface_version = XEN_DOMCTL_INTERFACE_VERSION,
+        .domain = arg[0],
+        .u.numa_stats = {
+            .scope = arg[1], .index = arg[2], .nr = arg[3], .pad = arg[4],
+            .figures.p = arg[5] ? (void *)8 : figures,
+        },
+    };
+
+    if ( xencall1(call, __HYPERVISOR_domctl, (uintptr_t)op) )
+    {
+        printf("%s\n", strerror(errno));
+        return 0;
+    }
+
+    while ( ~figures[written] )
+        written++;
+    printf("has %u wrote %u\n", op->u.numa_stats.nr, written);
+
+    return 0;
+}
+
+#endif
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*run)(const long *arg, int nr);
+        int min_args;
+    } commands[] = {
+        { "unpause", unpause_all, 0 },
+        { "pause", pause_all, 0 },
+        { "short-map", short_map, 2 },
+        { "create-on", create_on, 1 },
+#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
+        { "ask", ask, 1 },
+        { "raw-stats", raw_stats, 6 },
+#endif
+    };
+    xentoollog_logger *log =
+        (void *)xtl_createlogger_stdiostream(stderr, XTL_WARN, 0);
+    long arg[argc];
+
+    xch = xc_interface_open(log, NULL, 0);
+    if ( !xch || libxl_ctx_alloc(&ctx, LIBXL_VERSION, 0, log) )
+        return 2;
+
+    for ( int i = 2; i < argc; i++ )
+        arg[i - 2] = strtol(argv[i], NULL, 0);
+
+    for ( size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++ )
+        if ( argc >= 2 + commands[i].min_args &&
+             !strcmp(argv[1], commands[i].name) )
+            return !!commands[i].run(arg, argc - 2);
+
+    fprintf(stderr, "labctl: unknown command, or too few arguments\n");
+
+    return 2;
+}

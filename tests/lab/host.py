@@ -1,0 +1,124 @@
+"""A booted lab host, and the channel that runs commands in its dom0."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from socket import socketpair
+
+import pexpect
+from pexpect.fdpexpect import fdspawn
+
+from scripts.common import Failure
+from tests.lab import qemu
+from tests.lab.ledger import Ledger
+from tests.lab.qemu import Machine
+
+PANIC = re.compile(r"Panic on CPU|Kernel panic|Hardware Dom0 (?:crashed|halted)")
+
+
+class HostDown(Failure):
+    """Xen or dom0 panicked or hung. This is not the same as a command that fails."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+class Host:
+    def __init__(
+        self,
+        machine: Machine,
+        folder: Path,
+        process: subprocess.Popen[bytes],
+        fd: int,
+        ledger: Ledger,
+    ) -> None:
+        self.machine = machine
+        self.shape = machine.shape
+        self.folder = folder
+        self.process = process
+        self.ledger = ledger
+        self.down = False
+        self._channel = fdspawn(fd, encoding="utf-8", codec_errors="replace", maxread=65536)
+        self._channel.delaybeforesend = None
+
+    @property
+    def log(self) -> str:
+        """Xen's console, then QEMU's own messages."""
+        logs = (self.folder / name for name in ("xen.log", "qemu.log"))
+        return "".join(log.read_text(errors="replace") for log in logs if log.exists())
+
+    def expect(self, pattern: str, what: str, timeout: float) -> re.Match[str]:
+        deadline = time.monotonic() + timeout
+        while True:
+            outcome = self._channel.expect([pattern, pexpect.EOF, pexpect.TIMEOUT], timeout=0.5)
+            if outcome == 0:
+                assert isinstance(self._channel.match, re.Match)
+                return self._channel.match
+            if PANIC.search(self.log):
+                raise self._down(f"the host panicked during {what}")
+            if outcome == 1:
+                raise self._down(f"QEMU ended during {what}")
+            if time.monotonic() > deadline:
+                raise self._down(f"the host hung for {timeout:.0f} s during {what}")
+
+    def _down(self, why: str) -> HostDown:
+        self.down = True
+        return HostDown(f"{why}. Xen's log ends:\n" + "\n".join(self.log.splitlines()[-80:]))
+
+    def attempt(self, command: str, timeout: float = 120) -> Result:
+        """Run a shell command in dom0."""
+        line = command.replace("\\", "\\\\").replace("\n", "\\n")
+        self._channel.send(line + "\n")
+        reply = self.expect("^([^\036]*)\036(\\d+)\036([^\036]*)\036", f"`{command}`", timeout)
+        return Result(int(reply[2]), reply[1], reply[3])
+
+    def run(self, command: str, timeout: float = 120) -> str:
+        """Run a shell command that must succeed, and return its output."""
+        result = self.attempt(command, timeout)
+        if result.status:
+            raise Failure(f"`{command}` exited with {result.status}:\n{result.out}{result.err}")
+        return result.out
+
+    def debug_key(self, key: str) -> str:
+        return self.run(f"xl dmesg -c >/dev/null; xl debug-keys {key}; xl dmesg")
+
+    def cpu_seconds(self) -> float:
+        """Real CPU time that QEMU has used."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def boot(machine: Machine) -> Iterator[Host]:
+    ours, theirs = socketpair()
+    with ours, theirs, tempfile.TemporaryDirectory(prefix="xen-lab-") as name:
+        folder = Path(name)
+        ledger = Ledger(folder / "ledger", machine.shape)
+        argv = qemu.command(machine, folder, "chardev:dom0")
+        with (folder / "qemu.log").open("w") as log:
+            process = subprocess.Popen(
+                [*argv, "-chardev", f"socket,id=dom0,fd={theirs.fileno()}"],
+                cwd=folder,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        theirs.close()
+        try:
+            host = Host(machine, folder, process, ours.fileno(), ledger)
+            host.expect("\036ready\036", "boot", timeout=240)
+            yield host
+        finally:
+            process.kill()
+            process.wait()

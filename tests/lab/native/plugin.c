@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A QEMU plugin that counts the load guests' work units, without asking Xen,
+ * and makes each one take as long as the distance to its page says.
+ *
+ * It takes one argument, ledger=PATH.  That file, a `struct ledger`, is written
+ * by ledger.py and shared with it.
+ */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "work.h"
+
+/* Version 1 of QEMU's plugin interface, for which Debian ships no header. */
+struct tb;
+struct insn;
+struct hwaddr;
+enum { NO_REGS = 0, MEM_ANY = 3 };
+void qemu_plugin_register_vcpu_tb_trans_cb(
+    uint64_t id, void (*cb)(uint64_t, struct tb *));
+void qemu_plugin_register_vcpu_mem_cb(
+    struct insn *, void (*cb)(unsigned int, uint32_t, uint64_t, void *),
+    int flags, int rw, void *data);
+void qemu_plugin_register_vcpu_insn_exec_cb(
+    struct insn *, void (*cb)(unsigned int, void *), int flags, void *data);
+size_t qemu_plugin_tb_n_insns(const struct tb *);
+struct insn *qemu_plugin_tb_get_insn(const struct tb *, size_t index);
+const void *qemu_plugin_insn_data(const struct insn *);
+size_t qemu_plugin_insn_size(const struct insn *);
+struct hwaddr *qemu_plugin_get_hwaddr(uint32_t info, uint64_t vaddr);
+uint64_t qemu_plugin_hwaddr_phys_addr(const struct hwaddr *);
+
+int qemu_plugin_version = 1;
+
+#define MAX_NODES 64
+#define MAX_CPUS  64
+
+static struct ledger {
+    uint64_t nr_cpus, nr_nodes;
+    uint64_t node_end[MAX_NODES];           /* In the plugin's addresses. */
+    uint64_t cost_ns[MAX_CPUS][MAX_NODES];
+    uint64_t units[];                       /* [slot][pCPU][node of the page] */
+} *ledger;
+
+static void work_unit(unsigned int cpu, uint32_t info, uint64_t vaddr,
+                      void *unused)
+{
+    const struct hwaddr *hw = qemu_plugin_get_hwaddr(info, vaddr);
+    uint64_t address = qemu_plugin_hwaddr_phys_addr(hw);
+    uint64_t slot = vaddr % WORK_SLOTS, node = 0;
+
+    while ( node < ledger->nr_nodes - 1 && address >= ledger->node_end[node] )
+        node++;
+
+    /* Each cell is written by one pCPU's thread only. */
+    ledger->units[(slot * ledger->nr_cpus + cpu) * ledger->nr_nodes + node]++;
+
+    /* Xen sees a busy vCPU while the real core is free. */
+    clock_nanosleep(CLOCK_MONOTONIC, 0,
+                    &(struct timespec){ .tv_nsec = ledger->cost_ns[cpu][node] },
+                    NULL);
+}
+
+/* With more pCPUs than real cores, Xen's ticket locks would convoy. */
+static void spinning(unsigned int cpu, void *unused)
+{
+    sched_yield();
+}
+
+static bool is(const struct insn *insn, const uint8_t *code, size_t size)
+{
+    return qemu_plugin_insn_size(insn) == size &&
+           !memcmp(qemu_plugin_insn_data(insn), code, size);
+}
+
+static void translated(uint64_t id, struct tb *tb)
+{
+    static const uint8_t work[] = WORK_OPCODE, pause[] = { 0xf3, 0x90 };
+
+    for ( size_t i = 0; i < qemu_plugin_tb_n_insns(tb); i++ )
+    {
+        struct insn *insn = qemu_plugin_tb_get_insn(tb, i);
+
+        if ( is(insn, work, sizeof(work)) )
+            qemu_plugin_register_vcpu_mem_cb(insn, work_unit, NO_REGS, MEM_ANY,
+                                             NULL);
+        else if ( is(insn, pause, sizeof(pause)) )
+            qemu_plugin_register_vcpu_insn_exec_cb(insn, spinning, NO_REGS,
+                                                   NULL);
+    }
+}
+
+int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
+{
+    int fd = argc == 1 ? open(strchr(argv[0], '=') + 1, O_RDWR) : -1;
+    struct stat st;
+
+    if ( fd < 0 || fstat(fd, &st) ||
+         (ledger = mmap(NULL, st.st_size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                        fd, 0)) == MAP_FAILED )
+    {
+        perror("the plugin needs ledger=PATH");
+        return -1;
+    }
+
+    qemu_plugin_register_vcpu_tb_trans_cb(id, translated);
+
+    return 0;
+}

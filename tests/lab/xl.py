@@ -1,0 +1,77 @@
+"""An administrator's steps on a lab host: creating guests, and reading what xl prints."""
+
+import json
+import re
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from scripts.common import Failure
+from tests.lab.host import Host
+from tests.lab.ledger import Work
+
+
+def load_config(guest: int, load: str = "", **settings: object) -> str:
+    """The config of a load guest named gN, which the ledger counts as guest N."""
+    defaults = {"name": f"g{guest}", "type": "pvh", "kernel": "/guests/load", "memory": 32}
+    config = {**defaults, "vcpus": 2, "cmdline": f"id={guest} {load}", **settings}
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items())
+
+
+def create_command(config: str, flags: str = "") -> str:
+    return (
+        f"printf %s {shlex.quote(config)} >/tmp/guest.cfg && xl create -qe {flags} /tmp/guest.cfg"
+    )
+
+
+def create(host: Host, guest: int, load: str = "", flags: str = "", **settings: object) -> None:
+    host.run(create_command(load_config(guest, load, **settings), flags))
+
+
+def wait_for(what: str, test: Callable[[], object], timeout: float = 120) -> None:
+    deadline = time.monotonic() + timeout
+    while not test():
+        if time.monotonic() > deadline:
+            raise Failure(f"waited {timeout:.0f} s for {what}")
+        time.sleep(0.5)
+
+
+def wait_for_linux(host: Host, name: str, boots: int = 1) -> None:
+    count = f"grep -c 'lab guest is up' /var/log/xen/guest-{name}.log"
+    wait_for(f"{name} to boot", lambda: int(host.attempt(count).out or 0) >= boots, timeout=240)
+
+
+def settled(host: Host, seconds: float = 0.7) -> Work:
+    """Where work runs, once the scheduler has had time to react."""
+    time.sleep(0.3)
+    return host.ledger.measure(seconds)
+
+
+def domains(host: Host) -> list[str]:
+    return [line.split()[0] for line in host.run("xl list").splitlines()[2:]]
+
+
+@dataclass(frozen=True)
+class Vcpu:
+    cpu: int | None
+    seconds: float
+    affinity: str
+
+
+def vcpu_list(host: Host, name: str) -> list[Vcpu]:
+    rows = (line.split(None, 6) for line in host.run(f"xl vcpu-list {name}").splitlines()[1:])
+    return [Vcpu(None if r[3] == "-" else int(r[3]), float(r[5]), r[6]) for r in rows]
+
+
+def affinities(host: Host, name: str) -> set[str]:
+    return {vcpu.affinity for vcpu in vcpu_list(host, name)}
+
+
+def pages_by_node(host: Host, name: str) -> dict[int, int]:
+    """Xen's own walk over a domain's pages (debug key `u`); nodes without any are left out."""
+    domid = host.run(f"xl domid {name}").strip()
+    (lines,) = re.findall(
+        rf"Domain {domid} \(total.*\n((?:.* Node \d+: \d+\n)+)", host.debug_key("u")
+    )
+    return {int(n): int(p) for n, p in re.findall(r"Node (\d+): (\d+)", lines) if int(p)}

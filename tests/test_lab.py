@@ -1,0 +1,103 @@
+"""The lab itself: it shows Xen the host that was asked for, and counts what really happens."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from scripts.common import ROOT
+from tests.lab import xl
+from tests.lab.host import HostDown
+from tests.lab.shapes import SHAPES
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_xen_sees_the_shape_and_the_plugin_finds_the_pages(lab, name):
+    shape = SHAPES[name]
+    host = lab(name)
+
+    info = host.run("xl info -n")
+    cpus = re.findall(r"^ *\d+: +\d+ +(\d+) +(\d+)$", info, re.M)
+    assert [int(node) for _, node in cpus] == shape.node_of_cpu
+    assert [int(socket) for socket, _ in cpus] == [
+        node // shape.nodes_a_socket for node in shape.node_of_cpu
+    ]
+    rows = re.findall(r"^ *\d+: +\d+ +\d+ +([\d,-]+)$", info.partition("numa_info")[2], re.M)
+    assert [[int(d) % 256 for d in row.split(",")] for row in rows] == [
+        list(row) for row in shape.distances
+    ]
+
+    with_memory = [node for node in shape.nodes if shape.memory[node]]
+    for guest, node in enumerate({with_memory[0], with_memory[len(with_memory) // 2]}, 1):
+        xl.create(host, guest, node_affinity=node, vcpus=1, memory=16)
+        assert list(xl.pages_by_node(host, f"g{guest}")) == [node]
+        assert xl.settled(host, 0.3).of(guest).pages_on(node) == 1
+
+
+def test_distance_slows_work_down(lab):
+    host = lab()
+    xl.create(host, 1, vcpus=1, node_affinity=1, cpus="5")
+    xl.create(host, 2, vcpus=1, node_affinity=0, cpus="6")
+
+    work = xl.settled(host, 2)
+
+    assert work.of(1).by("cpu").keys() == {5}
+    assert (work.of(1).local, work.of(2).local) == (1, 0)
+    assert work.of(1).total > 1.15 * work.of(2).total
+
+
+def test_a_sleeping_guest_leaves_its_cpu_idle(lab):
+    host = lab()
+    xl.create(host, 1, vcpus=1)
+    xl.create(host, 2, "burst=5 sleep=30", vcpus=1)
+
+    work = xl.settled(host, 2)
+
+    assert 0.1 < work.of(2).total / work.of(1).total < 0.5
+
+
+def test_a_hang_fails_with_xens_log(lab):
+    with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)"):
+        lab(reuse=False).run("sleep 30", timeout=1)
+
+
+def test_a_panic_fails_with_xens_log(lab):
+    with pytest.raises(HostDown, match=r"(?s)panicked.*Kernel panic|Dom0 crashed"):
+        lab(reuse=False).run("echo c >/proc/sysrq-trigger; sleep 30")
+
+
+def test_qemu_dies_with_the_process_that_started_it():
+    script = (
+        "import time; from tests.lab.host import boot, Machine\n"
+        "with boot(Machine()) as host: print(host.process.pid, flush=True); time.sleep(600)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE) as test:
+        pid = int(test.stdout.readline())
+        folder = Path(f"/proc/{pid}/cwd").resolve()
+        os.kill(test.pid, signal.SIGKILL)
+
+    xl.wait_for("QEMU to end", lambda: not Path(f"/proc/{pid}/cwd").exists(), timeout=10)
+    subprocess.run(["rm", "-r", folder], check=True)
+
+
+def test_make_shell_gives_a_prompt_with_working_examples():
+    with pexpect.spawn("make shell", cwd=ROOT, timeout=600, encoding="utf-8") as shell:
+        shell.expect("xl create db.cfg.*dom0# ")
+        shell.sendline("xl create db.cfg && xl vcpu-list db")
+        shell.expect("all / all / 1")
+        shell.sendline("exit")
+        shell.expect(pexpect.EOF)
+    assert shell.exitstatus == 0
+
+
+def test_make_demo():
+    demo = subprocess.run(["make", "demo"], cwd=ROOT, capture_output=True, text=True, check=False)
+
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    assert re.search(r"^linux-pvh .* all / all / \d$", demo.stdout, re.M)
+    assert re.search(r"^db .* all / all / 1$", demo.stdout, re.M)

@@ -1,0 +1,23 @@
+"""Real Linux guests."""
+
+import pytest
+
+from tests.lab import xl
+
+
+@pytest.mark.parametrize("kind", ["pv", "pvh"])
+def test_linux_is_placed_and_a_hotplugged_vcpu_goes_home(lab, kind):
+    host = lab("crossed", sched="credit", linux_guests=True)
+    name = f"linux-{kind}"
+    host.run(f"xl create {name}.cfg maxvcpus=2 node_affinity=1")
+    xl.wait_for_linux(host, name)
+    assert list(xl.pages_by_node(host, name)) == [1]
+
+    host.run(f"xl vcpu-set {name} 1; xl node-affinity {name} 2; xl vcpu-set {name} 2")
+
+    def at_home():
+        vcpus = xl.vcpu_list(host, name)
+        return all(vcpu.cpu in host.shape.cpus_of(2) for vcpu in vcpus)
+
+    xl.wait_for("both vCPUs to run on node 2", at_home, timeout=60)
+    assert xl.affinities(host, name) == {"all / all / 2"}

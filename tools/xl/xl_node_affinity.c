@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Node affinity in xl: node_affinity= and "xl node-affinity". */
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <libxl.h>
+#include <libxl_utils.h>
+#include <libxlutil.h>
+
+#include "xl.h"
+#include "xl_node_affinity.h"
+#include "xl_utils.h"
+
+/* Node numbers can have gaps. */
+static uint64_t host_nodes(void)
+{
+    static uint64_t nodes;
+    libxl_numainfo *info;
+    int node, nr_nodes;
+
+    if (nodes)
+        return nodes;
+
+    info = libxl_get_numainfo(ctx, &nr_nodes);
+    if (!info) {
+        fprintf(stderr, "Cannot list the host's NUMA nodes\n");
+        exit(EXIT_FAILURE);
+    }
+
+    for (node = 0; node < nr_nodes && node < NODELIST_MAX_NODES; node++) {
+        if (info[node].size != LIBXL_NUMAINFO_INVALID_ENTRY)
+            nodes |= UINT64_C(1) << node;
+    }
+
+    libxl_numainfo_list_free(info, nr_nodes);
+    return nodes;
+}
+
+/* Unlike print_bitmap(), never says "all". */
+static char *format_ranges(uint64_t nodes)
+{
+    uint8_t map[NODELIST_MAX_NODES / 8 + 1] = { 0 };
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    int i;
+
+    if (!stream) {
+        perror("xl");
+        exit(EXIT_FAILURE);
+    }
+
+    for (i = 0; i < NODELIST_MAX_NODES / 8; i++)
+        map[i] = nodes >> (8 * i);
+
+    print_bitmap(map, NODELIST_MAX_NODES + 1, stream);
+    fclose(stream);
+
+    return text;
+}
+
+char *format_nodes(const libxl_bitmap *nodemap)
+{
+    uint64_t nodes = 0;
+    int node;
+
+    for (node = 0; node < NODELIST_MAX_NODES; node++)
+        nodes |= (uint64_t)libxl_bitmap_test(nodemap, node) << node;
+    nodes &= host_nodes();
+
+    return nodes == host_nodes() ? xstrdup("all") : format_ranges(nodes);
+}
+
+char *format_node_affinity(uint32_t domid)
+{
+    libxl_bitmap nodemap;
+    char *text;
+
+    libxl_bitmap_init(&nodemap);
+
+    if (libxl_node_bitmap_alloc(ctx, &nodemap, 0) ||
+        libxl_domain_get_nodeaffinity(ctx, domid, &nodemap))
+        text = xstrdup("-");
+    else
+        text = format_nodes(&nodemap);
+
+    libxl_bitmap_dispose(&nodemap);
+    return text;
+}
+
+enum nodelist_kind parse_nodes(const char *what, char *const *words,
+                               int nr_words, libxl_bitmap *nodemap)
+{
+    enum nodelist_kind kind;
+    uint64_t nodes;
+    size_t size = 1;
+    char why[128], *text, *end;
+    int i;
+
+    for (i = 0; i < nr_words; i++)
+        size += strlen(words[i]) + 1;
+    end = text = xcalloc(size, 1);
+    for (i = 0; i < nr_words; i++)
+        end += sprintf(end, "%s%s", i ? " " : "", words[i]);
+
+    kind = nodelist_parse(text, host_nodes(), &nodes, why, sizeof(why));
+    free(text);
+
+    if (kind == NODELIST_INVALID) {
+        fprintf(stderr, "Invalid %s: %s. This host's nodes: %s\n",
+                what, why, format_ranges(host_nodes()));
+        exit(EXIT_FAILURE);
+    }
+
+    if (kind == NODELIST_AUTO)
+        return kind;
+
+    if (libxl_node_bitmap_alloc(ctx, nodemap, 0))
+        exit(EXIT_FAILURE);
+
+    if (kind == NODELIST_ALL)
+        libxl_bitmap_set_any(nodemap);
+
+    for (i = 0; i < NODELIST_MAX_NODES; i++) {
+        if (nodes >> i & 1)
+            libxl_bitmap_set(nodemap, i);
+    }
+
+    return kind;
+}
+
+void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info)
+{
+    static const char key[] = "node_affinity";
+    XLU_ConfigList *list;
+    const char *value;
+    char **words;
+    int i, nr_words;
+
+    if (!xlu_cfg_get_list(config, key, &list, &nr_words, 1)) {
+        words = xcalloc(nr_words + 1, sizeof(*words));
+        for (i = 0; i < nr_words; i++) {
+            /* An item that is itself a list has no text. */
+            xasprintf(&words[i], "%s,",
+                      xlu_cfg_get_listitem(list, i) ?: "[...]");
+        }
+    } else if (!xlu_cfg_get_string(config, key, &value, 0)) {
+        nr_words = 1;
+        words = xmalloc(sizeof(*words));
+        words[0] = xstrdup(value);
+    } else {
+        return;
+    }
+
+    if (parse_nodes(key, words, nr_words, &b_info->nodemap) != NODELIST_AUTO)
+        libxl_defbool_set(&b_info->numa_placement, false);
+
+    for (i = 0; i < nr_words; i++)
+        free(words[i]);
+    free(words);
+}
+
+static int show_node_affinity(uint32_t domid)
+{
+    bool is_explicit = false;
+    int rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &is_explicit);
+    char *name, *nodes;
+
+    if (rc && rc != ERROR_NI)
+        return EXIT_FAILURE;
+
+    name = libxl_domid_to_name(ctx, domid);
+    nodes = format_node_affinity(domid);
+
+    printf("%-32s %5s %-8s %s\n", "Name", "ID", "Explicit", "Node Affinity");
+    printf("%-32s %5u %-8s %s\n", name ?: "-", domid,
+           rc ? "unknown" : is_explicit ? "yes" : "no", nodes);
+
+    free(nodes);
+    free(name);
+    return EXIT_SUCCESS;
+}
+
+static int set_node_affinity(uint32_t domid, char **words, int nr_words)
+{
+    libxl_bitmap nodemap;
+    char *nodes = NULL;
+    int rc = EXIT_FAILURE;
+
+    libxl_bitmap_init(&nodemap);
+
+    if (parse_nodes("node affinity", words, nr_words, &nodemap) ==
+        NODELIST_AUTO) {
+        fprintf(stderr, "\"auto\" is for creating a domain: name the nodes. "
+                "This host's nodes: %s\n", format_ranges(host_nodes()));
+        goto out;
+    }
+
+    nodes = format_nodes(&nodemap);
+
+    if (dryrun_only) {
+        printf("nodemap: %s\n", nodes);
+    } else {
+        if (libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap))
+            goto out;
+        printf("Node affinity of domain %u is now %s. "
+               "Its memory stays where it is.\n", domid, nodes);
+    }
+
+    rc = EXIT_SUCCESS;
+ out:
+    free(nodes);
+    libxl_bitmap_dispose(&nodemap);
+    return rc;
+}
+
+int main_node_affinity(int argc, char **argv)
+{
+    int opt, nr_args = argc;
+    uint32_t domid;
+
+    /* What follows the domain is nodes, even "-1". */
+    if (argc > 2 && argv[1][0] != '-')
+        argc = 2;
+
+    SWITCH_FOREACH_OPT(opt, "", NULL, "node-affinity", 1) {
+        /* No options */
+    }
+
+    domid = find_domain(argv[optind++]);
+
+    if (optind == nr_args)
+        return show_node_affinity(domid);
+
+    return set_node_affinity(domid, argv + optind, nr_args - optind);
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+#ifndef XL_NODE_AFFINITY_H
+#define XL_NODE_AFFINITY_H
+
+#include <stdio.h>
+
+#include <libxl.h>
+#include <libxlutil.h>
+
+#include "xl_nodelist.h"
+
+/*
+ * Reads the nodes that words name into nodemap, which is full for
+ * NODELIST_ALL and untouched for NODELIST_AUTO.  Exits, with a message that
+ * starts with what, if they are not valid on this host.
+ */
+enum nodelist_kind parse_nodes(const char *what, char *const *words,
+                               int nr_words, libxl_bitmap *nodemap);
+
+/* Reads node_affinity=.  Exits if it is not valid. */
+void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info);
+
+/* The caller frees these. */
+char *format_nodes(const libxl_bitmap *nodemap);
+char *format_node_affinity(uint32_t domid);
+
+#endif /* XL_NODE_AFFINITY_H */
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A unit's home: the CPUs that it prefers.
+ *
+ *   allowed = hard affinity & cpupool
+ *   home    = the soft affinity that was asked for & allowed,
+ *                 if that is neither empty nor all of allowed;
+ *             else the CPUs of the explicit node affinity & allowed,
+ *                 on the same condition;
+ *             else there is no preference.
+ *
+ * The outcome is kept in unit->cpu_soft_affinity, which is what schedulers
+ * follow; what was asked for is in unit->cpu_user_affinity.  A node affinity
+ * that is not explicit is derived from the latter, and so is no input here.
+ *
+ * unit->home_nodes is the same preference by node.  It is empty unless the
+ * home leaves out a whole node of allowed, so always on a host with one node.
+ *
+ * Locking, outermost first:
+ * - cpupool_lock keeps a domain's units, and its cpupool's CPUs, in place.
+ * - d->node_affinity_lock serialises writes to d->explicit_nodes.  It cannot
+ *   be taken under a runqueue lock, so that mask is one word and is read
+ *   without it.  Each write is followed by an update of all the units.
+ * - A unit's runqueue lock guards its masks.  It does not nest in the former.
+ */
+
+#include <xen/param.h>
+#include <xen/sched.h>
+
+#include "home.h"
+#include "private.h"
+
+bool __read_mostly opt_sched_numa = true;
+boolean_param("sched-numa", opt_sched_numa);
+
+static bool homes_are_possible(void)
+{
+    return opt_sched_numa && num_online_nodes() > 1;
+}
+
+static void nodes_to_cpus(cpumask_t *cpus, const nodemask_t *nodes,
+                          const cpumask_t *within)
+{
+    unsigned int cpu;
+
+    cpumask_clear(cpus);
+    for_each_cpu ( cpu, within )
+        if ( nodemask_test(cpu_to_node(cpu), nodes) )
+            __cpumask_set_cpu(cpu, cpus);
+}
+
+/*
+ * Does @cpus hold some of the unit's allowed CPUs, but not all?  If so, it is
+ * the unit's home, and home_nodes is set to match.
+ */
+static bool try_home(struct sched_unit *unit, const cpumask_t *cpus)
+{
+    nodemask_t inside = NODE_MASK_NONE, outside = NODE_MASK_NONE;
+    unsigned int cpu;
+
+    for_each_cpu ( cpu, cpupool_domain_master_cpumask(unit->domain) )
+    {
+        if ( !cpumask_test_cpu(cpu, unit->cpu_hard_affinity) )
+            continue;
+
+        __set_bit(cpu_to_node(cpu),
+                  cpumask_test_cpu(cpu, cpus) ? nodemask_bits(&inside)
+                                              : nodemask_bits(&outside));
+    }
+
+    if ( nodes_empty(inside) || nodes_empty(outside) )
+        return false;
+
+    if ( !nodes_subset(outside, inside) )
+        unit->home_nodes = inside;
+
+    return true;
+}
+
+static bool try_node_affinity(struct sched_unit *unit)
+{
+    const struct domain *d = unit->domain;
+    cpumask_t *home = unit->cpu_soft_affinity;
+    nodemask_t nodes;
+    unsigned int cpu;
+
+    BUILD_BUG_ON(sizeof(nodes) != sizeof(unsigned long));
+    nodemask_bits(&nodes)[0] = ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]);
+    if ( nodes_empty(nodes) )
+        return false;
+
+    nodes_to_cpus(home, &nodes, d->cpupool->cpu_valid);
+
+    /* A resource goes by its master CPU, which may be on another node. */
+    if ( cpupool_get_granularity(d->cpupool) > 1 )
+    {
+        rcu_read_lock(&sched_res_rculock);
+        for_each_cpu ( cpu, home )
+            __cpumask_set_cpu(sched_get_resource_cpu(cpu), home);
+        rcu_read_unlock(&sched_res_rculock);
+    }
+
+    return try_home(unit, home);
+}
+
+/* Called by sched_set_affinity(), whose locking rules apply. */
+void sched_home_update(struct sched_unit *unit)
+{
+    nodes_clear(unit->home_nodes);
+
+    if ( !homes_are_possible() || is_idle_domain(unit->domain) ||
+         try_home(unit, unit->cpu_user_affinity) || !try_node_affinity(unit) )
+        cpumask_copy(unit->cpu_soft_affinity, unit->cpu_user_affinity);
+}
+
+static void publish_node_affinity(struct domain *d)
+{
+    spin_lock(&d->node_affinity_lock);
+    ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]) =
+        d->auto_node_affinity ? 0 : nodemask_bits(&d->node_affinity)[0];
+    spin_unlock(&d->node_affinity_lock);
+}
+
+/*
+ * The node affinity or the cpupool may have changed.  This can run under
+ * stop_machine, so it neither allocates nor migrates.
+ */
+void sched_home_refresh(struct domain *d)
+{
+    struct sched_unit *unit;
+
+    if ( !homes_are_possible() )
+        return;
+
+    publish_node_affinity(d);
+
+    for_each_sched_unit ( d, unit )
+        sched_unit_rehome(unit, NULL, false);
+}
+
+/*
+ * A toolstack that does not know that node affinity steers the schedulers
+ * repeats it in the soft affinity, where it would outrank any later change.
+ */
+static bool only_mirrors(const struct sched_unit *unit, const nodemask_t *nodes)
+{
+    bool everywhere = true;
+    unsigned int cpu;
+
+    if ( nodes_empty(*nodes) )
+        return false;
+
+    for_each_online_cpu ( cpu )
+    {
+        bool preferred = cpumask_test_cpu(cpu, unit->cpu_user_affinity);
+
+        if ( preferred != nodemask_test(cpu_to_node(cpu), nodes) )
+            return false;
+        everywhere &= preferred;
+    }
+
+    return !everywhere;
+}
+
+int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes)
+{
+    struct sched_unit *unit;
+    cpumask_var_t mirror;
+    nodemask_t old;
+    int rc;
+
+    if ( !homes_are_possible() )
+        return domain_set_node_affinity(d, nodes);
+
+    if ( !alloc_cpumask_var(&mirror) )
+        return -ENOMEM;
+
+    cpupool_lock_acquire();
+
+    old = d->explicit_nodes;
+    rc = domain_set_node_affinity(d, nodes);
+    if ( rc )
+        goto out;
+
+    /* domain_set_node_affinity() skips its refresh when short of memory. */
+    publish_node_affinity(d);
+
+    nodes_to_cpus(mirror, nodes, &cpu_online_map);
+    if ( nodes_full(*nodes) || cpumask_empty(mirror) )
+        cpumask_setall(mirror);
+
+    for_each_sched_unit ( d, unit )
+        sched_unit_rehome(unit, only_mirrors(unit, &old) ? mirror : NULL, true);
+
+    /* A derived node affinity must not keep what the mirrors used to say. */
+    if ( nodes_full(*nodes) )
+        domain_update_node_affinity(d);
+
+ out:
+    cpupool_lock_release();
+    free_cpumask_var(mirror);
+
+    return rc;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-file-style: "BSD"
+ * c-basic-offset: 4
+ * tab-width: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

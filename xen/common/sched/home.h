@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Which CPUs and nodes a unit prefers.  See home.c. */
+#ifndef __XEN_SCHED_HOME_H__
+#define __XEN_SCHED_HOME_H__
+
+#include <xen/sched.h>
+
+#ifdef CONFIG_NODE_AFFINITY
+
+void sched_home_update(struct sched_unit *unit);
+void sched_home_refresh(struct domain *d);
+
+/* Does the unit prefer some of the nodes that it may run on to others? */
+static inline bool unit_has_home(const struct sched_unit *unit)
+{
+    return nodemask_bits(&unit->home_nodes)[0];
+}
+
+static inline bool unit_is_home_on(const struct sched_unit *unit,
+                                   unsigned int node)
+{
+    return (nodemask_bits(&unit->home_nodes)[0] >> node) & 1;
+}
+
+/* A unit without a home is neither at home nor away. */
+static inline bool unit_is_away_on(const struct sched_unit *unit,
+                                   unsigned int node)
+{
+    return unit_has_home(unit) && !unit_is_home_on(unit, node);
+}
+
+#else
+
+static inline void sched_home_update(struct sched_unit *unit)
+{
+    cpumask_copy(unit->cpu_soft_affinity, unit->cpu_user_affinity);
+}
+
+static inline void sched_home_refresh(struct domain *d) {}
+
+#endif
+
+#endif /* __XEN_SCHED_HOME_H__ */

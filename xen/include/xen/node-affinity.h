@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef __XEN_NODE_AFFINITY_H__
+#define __XEN_NODE_AFFINITY_H__
+
+#include <xen/nodemask.h>
+
+struct domain;
+
+#ifdef CONFIG_NODE_AFFINITY
+
+/* Do the schedulers follow node affinity?  Set by "sched-numa". */
+extern bool opt_sched_numa;
+
+/* Set a domain's node affinity, and send its vCPUs to their new home. */
+int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes);
+
+#else
+
+#define opt_sched_numa false
+#define sched_set_node_affinity domain_set_node_affinity
+
+#endif
+
+#endif /* __XEN_NODE_AFFINITY_H__ */
