@@ -22,7 +22,8 @@ shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2
 	@$(PYTHON) -m tests.lab.shell --flavour '$(FLAVOUR)' $(if $(HOST),--host '$(HOST)') $(if $(SCHED),--sched '$(SCHED)')
 
 test: packages ## run the tests [ARGS='-k pool']
-	@$(PYTHON) -m pytest $(ARGS)
+	@$(PYTHON) -m tests.prepare
+	@$(PYTHON) -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: packages ## ruff, mypy and shellcheck
 	$(call install,python3-venv shellcheck)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from scripts.common import BUILD, JOBS, Failure, command_line, run, step
+from scripts.common import BUILD, JOBS, Failure, command_line, locked, run, step
 from scripts.tree import BASE, Tree
 
 FLAVOURS = ("patched", "stock", "debug")
@@ -65,6 +65,11 @@ def unpack(flavour: str) -> str:
     """Put the flavour's source in place, with any edits in build/tree; return its git tree."""
     if flavour not in FLAVOURS:
         raise Failure(f"there is no flavour {flavour!r}; choose from {', '.join(FLAVOURS)}")
+    with locked("tree"):
+        return _unpack(flavour)
+
+
+def _unpack(flavour: str) -> str:
     tree = Tree()
     tree.update()
     base = tree.git("rev-parse", f"{BASE}^{{tree}}").strip()
@@ -90,11 +95,12 @@ def _build(
 ) -> Path:
     state = Tree().git("rev-parse", *(f"{unpack(flavour)}:{path}" for path in inputs)) + extra
     stamp = BUILD / flavour / f"{part}.built"
-    if not (stamp.exists() and stamp.read_text() == state):
-        with step(f"Building the {flavour} {part}"):
-            stamp.unlink(missing_ok=True)
-            make()
-            stamp.write_text(state)
+    with locked(f"{flavour}-{part}"):
+        if not (stamp.exists() and stamp.read_text() == state):
+            with step(f"Building the {flavour} {part}"):
+                stamp.unlink(missing_ok=True)
+                make()
+                stamp.write_text(state)
     return dist(flavour)
 
 
@@ -103,8 +109,12 @@ def hypervisor(flavour: str) -> Path:
     options = "\n".join(KCONFIG + (KCONFIG_DEBUG if flavour == "debug" else ["CONFIG_DEBUG=n"]))
 
     def make() -> None:
-        (source(flavour) / "xen/.config").write_text(options + "\n")
+        # A .config that is written anew has everything recompiled.
+        asked = BUILD / flavour / "options"
+        if not (asked.exists() and asked.read_text() == options):
+            (source(flavour) / "xen/.config").write_text(options + "\n")
         _make(flavour, "xen", "olddefconfig")
+        asked.write_text(options)
         _make(flavour, "xen", "install")
 
     return _build(flavour, "hypervisor", make, "xen", extra=options)

@@ -1,5 +1,6 @@
 """Paths, progress messages and child processes, shared by every script."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -28,6 +29,15 @@ def step(message: str) -> Iterator[None]:
     start = time.monotonic()
     yield
     print(f"    done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Keep other processes out of one part of build/."""
+    (BUILD / "locks").mkdir(parents=True, exist_ok=True)
+    with (BUILD / "locks" / name).open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 @contextmanager

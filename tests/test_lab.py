@@ -21,13 +21,13 @@ def test_xen_sees_the_shape_and_the_plugin_finds_the_pages(lab, name):
     shape = SHAPES[name]
     host = lab(name)
 
-    info = host.run("xl info -n")
-    cpus = re.findall(r"^ *\d+: +\d+ +(\d+) +(\d+)$", info, re.M)
+    topology, _, nodes = host.run("xl info -n").partition("numa_info")
+    cpus = re.findall(r"^ *\d+: +\d+ +(\d+) +(\d+)$", topology, re.M)
     assert [int(node) for _, node in cpus] == shape.node_of_cpu
     assert [int(socket) for socket, _ in cpus] == [
         node // shape.nodes_a_socket for node in shape.node_of_cpu
     ]
-    rows = re.findall(r"^ *\d+: +\d+ +\d+ +([\d,-]+)$", info.partition("numa_info")[2], re.M)
+    rows = re.findall(r"^ *\d+: +\d+ +\d+ +([\d,-]+)$", nodes, re.M)
     assert [[int(d) % 256 for d in row.split(",")] for row in rows] == [
         list(row) for row in shape.distances
     ]

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from scripts import build, debian
-from scripts.common import BUILD, run
+from scripts.common import BUILD, locked, run
 
 HERE = Path(__file__).parent
 CACHE = BUILD / "lab"
@@ -37,11 +37,12 @@ def cached(name: str, inputs: Iterable[Path], make: Callable[[Path], object]) ->
     for path in inputs:
         digest.update(f"{path} {path.stat().st_mtime_ns}".encode())
     target = CACHE / name / digest.hexdigest()[:16]
-    if not target.exists():
-        shutil.rmtree(target.parent, ignore_errors=True)
-        target.parent.mkdir(parents=True)
-        make(target.with_suffix(".partial"))
-        target.with_suffix(".partial").rename(target)
+    with locked(name):
+        if not target.exists():
+            shutil.rmtree(target.parent, ignore_errors=True)
+            target.parent.mkdir(parents=True)
+            make(target.with_suffix(".partial"))
+            target.with_suffix(".partial").rename(target)
     return target
 
 

@@ -54,6 +54,6 @@ SHAPES = {
     "four-socket": Shape((2,) * 4, (960, 896, 768, 1024), grouped(4, 1, 0, 21)),
     "broken-firmware": Shape((2, 2), (1024,) * 2, grouped(2, 1, 0, 255)),
     # Made up:
-    "large": Shape((1,) * 20, (768,) + (96,) * 19, grouped(20, 5, 12, 32)),
+    "large": Shape((1,) * 20, (768,) + (96,) * 19, grouped(20, 5, 12, 32), nodes_a_socket=5),
     "flat": Shape((4,), (2048,), ((10,),)),
 }

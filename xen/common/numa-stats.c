@@ -27,6 +27,23 @@ static int domain_stats(const struct domain *d,
     return op->index ? -EINVAL : reply(op, figures, ARRAY_SIZE(figures));
 }
 
+static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
+{
+    const struct vcpu *v = domain_vcpu(d, op->index);
+    uint64_t figures[XEN_NUMA_VCPU_MOVES + 1];
+    struct vcpu_locality counters;
+
+    if ( !v )
+        return -ENOENT;
+
+    sched_locality_get(v, &counters);
+    figures[XEN_NUMA_VCPU_RUN_NS] = counters.run_time;
+    figures[XEN_NUMA_VCPU_AWAY_NS] = counters.away_time;
+    figures[XEN_NUMA_VCPU_MOVES] = counters.moves;
+
+    return reply(op, figures, ARRAY_SIZE(figures));
+}
+
 int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 {
     if ( op->pad )
@@ -36,6 +53,9 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
     {
     case XEN_NUMA_SCOPE_DOMAIN:
         return domain_stats(d, op);
+
+    case XEN_NUMA_SCOPE_VCPU:
+        return vcpu_stats(d, op);
     }
 
     return -EINVAL;

@@ -51,7 +51,7 @@ static void nodes_to_cpus(cpumask_t *cpus, const nodemask_t *nodes,
 
 /*
  * Does @cpus hold some of the unit's allowed CPUs, but not all?  If so, it is
- * the unit's home, and home_nodes is set to match.
+ * the unit's home, and home_nodes is set to match.  Sets allowed_nodes too.
  */
 static bool try_home(struct sched_unit *unit, const cpumask_t *cpus)
 {
@@ -67,6 +67,8 @@ static bool try_home(struct sched_unit *unit, const cpumask_t *cpus)
                   cpumask_test_cpu(cpu, cpus) ? nodemask_bits(&inside)
                                               : nodemask_bits(&outside));
     }
+
+    nodes_or(unit->allowed_nodes, inside, outside);
 
     if ( nodes_empty(inside) || nodes_empty(outside) )
         return false;
@@ -136,6 +138,19 @@ void sched_home_refresh(struct domain *d)
 
     for_each_sched_unit ( d, unit )
         sched_unit_rehome(unit, NULL, false);
+}
+
+/*
+ * The domain's cpupool has gained a CPU.  That may be all the home that a unit
+ * has, and a scheduler only looks at a unit that runs.
+ */
+void sched_home_gather(struct domain *d)
+{
+    struct sched_unit *unit;
+
+    for_each_sched_unit ( d, unit )
+        if ( unit_has_home(unit) )
+            sched_unit_rehome(unit, NULL, true);
 }
 
 /*

@@ -9,25 +9,11 @@
 
 void sched_home_update(struct sched_unit *unit);
 void sched_home_refresh(struct domain *d);
+void sched_home_gather(struct domain *d);
 
-/* Does the unit prefer some of the nodes that it may run on to others? */
-static inline bool unit_has_home(const struct sched_unit *unit)
-{
-    return nodemask_bits(&unit->home_nodes)[0];
-}
-
-static inline bool unit_is_home_on(const struct sched_unit *unit,
-                                   unsigned int node)
-{
-    return (nodemask_bits(&unit->home_nodes)[0] >> node) & 1;
-}
-
-/* A unit without a home is neither at home nor away. */
-static inline bool unit_is_away_on(const struct sched_unit *unit,
-                                   unsigned int node)
-{
-    return unit_has_home(unit) && !unit_is_home_on(unit, node);
-}
+/* Node masks are one word, and hot paths treat them as that. */
+#define unit_home_nodes(unit)    (nodemask_bits(&(unit)->home_nodes)[0])
+#define unit_allowed_nodes(unit) (nodemask_bits(&(unit)->allowed_nodes)[0])
 
 #else
 
@@ -37,7 +23,30 @@ static inline void sched_home_update(struct sched_unit *unit)
 }
 
 static inline void sched_home_refresh(struct domain *d) {}
+static inline void sched_home_gather(struct domain *d) {}
+
+#define unit_home_nodes(unit)    ((void)(unit), 0UL)
+#define unit_allowed_nodes(unit) ((void)(unit), 0UL)
 
 #endif
+
+/* Does the unit prefer some of the nodes that it may run on to others? */
+static inline bool unit_has_home(const struct sched_unit *unit)
+{
+    return unit_home_nodes(unit);
+}
+
+static inline bool unit_is_home_on(const struct sched_unit *unit,
+                                   unsigned int node)
+{
+    return (unit_home_nodes(unit) >> node) & 1;
+}
+
+/* A unit without a home is neither at home nor away. */
+static inline bool unit_is_away_on(const struct sched_unit *unit,
+                                   unsigned int node)
+{
+    return unit_has_home(unit) && !unit_is_home_on(unit, node);
+}
 
 #endif /* __XEN_SCHED_HOME_H__ */

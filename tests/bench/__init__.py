@@ -1,0 +1,1 @@
+"""`make bench`. See docs/benchmark.md."""

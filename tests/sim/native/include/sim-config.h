@@ -1,0 +1,6 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Follows Xen's own configuration, and drops what the simulator does not link. */
+#undef CONFIG_HYPFS
+
+/* Xen hides every symbol that it declares, but strcmp() and its kin are libc's. */
+#pragma GCC visibility push(default)

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The shim's parts, to each other.  They are compiled on Xen's own headers,
+ * which clash with libc's; libc.c is the exception.
+ */
+#ifndef SIM_H
+#define SIM_H
+
+#include <xen/sched.h>
+
+#include "../common/sched/private.h"
+#include "libc.h"
+
+/* Separate streams, so that one more trylock does not change the workload. */
+static inline uint32_t sim_random(uint64_t *state, uint32_t below)
+{
+    *state = *state * 6364136223846793005UL + 1442695040888963407UL;
+
+    return (*state >> 32) * below >> 32;
+}
+
+extern uint64_t sim_seed;
+
+/* machine.c */
+void machine_run(void (*control)(void));
+void machine_add_cpu(unsigned int cpu);
+void machine_poke(unsigned int cpu);
+void machine_sleep(s_time_t duration);
+extern uint64_t sim_decisions, sim_decision_hash;
+
+/* locks.c */
+extern unsigned int sim_trylock_failures;   /* In 1000. */
+void locks_forget(const void *memory, size_t size);
+
+/* hypervisor.c */
+extern uint8_t sim_distance[MAX_NUMNODES][MAX_NUMNODES];
+extern bool sim_verbose;
+extern long sim_allocations;
+void hypervisor_param(const char *name, const char *value);
+void hypervisor_boot(void);
+struct domain *hypervisor_create(domid_t id, unsigned int vcpus,
+                                 unsigned int pool);
+void hypervisor_destroy(struct domain *d);
+
+/* guests.c */
+void guests_add(struct domain *d, s_time_t burst, s_time_t sleep,
+                unsigned long memory_nodes);
+void guests_remove(struct domain *d);
+s_time_t guests_enter(void);
+void guests_leave(unsigned int cpu);
+void guests_sample(s_time_t period);
+void guests_report(void);
+
+#endif

@@ -1,0 +1,74 @@
+"""Compiles Xen's scheduler files, unmodified and on Xen's own headers, with the shim."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from scripts import build
+from scripts.common import BUILD, JOBS, run, step
+from scripts.tree import BASE, Tree
+
+NATIVE = Path(__file__).parent / "native"
+SCHED = "common/sched"
+SCHEDULER_FILES = ("core", "cpupool", "credit", "credit2", "home", "locality", "room", "entitlement")
+HELPER_FILES = ("common/bitmap.c", "arch/x86/bitops.c", "lib/ctype.c")
+XEN_FLAGS = (
+    "-nostdinc", "-fno-builtin", "-fno-strict-aliasing", "-std=gnu99", "-D__XEN__",
+    "-DHAVE_AS_NEGATIVE_TRUE", "-DHAVE_AS_CLAC_STAC", "-DHAVE_AS_NOPS_DIRECTIVE",
+    "-DXEN_IMG_OFFSET=0", "-mno-red-zone", "-mno-sse", f"-I{NATIVE}/include", "-Iinclude",
+    "-Iarch/x86/include", "-Iarch/x86/include/asm/mach-generic",
+    "-Iarch/x86/include/asm/mach-default", "-Wa,-Iinclude", "-include", "xen/config.h",
+    "-include", "sim-config.h",
+)  # fmt: skip
+FLAGS = ("-O2", "-g", "-Wall", "-Werror", "-ffunction-sections", "-fdata-sections", "-no-pie")
+SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+
+def _fixed_sources(folder: Path) -> Path:
+    """The scheduler as it is after the series' fixes, before its first feature."""
+    tree = Tree()
+    home = f"xen/{SCHED}/home.c"
+    first = tree.git("log", "--format=%H", "--diff-filter=A", f"{BASE}..", "--", home).strip()
+    tree.git("archive", "-o", folder / "sched.tar", f"{first}^:xen/{SCHED}")
+    run("tar", "-xf", "sched.tar", cwd=folder)
+    return folder
+
+
+@cache
+def program(flavour: str) -> Path:
+    """A flavour of the build, where debug adds ASan and UBSan; or "fixed": stock with our fixes."""
+    base = "stock" if flavour == "fixed" else flavour
+    build.hypervisor(base)
+    xen = build.source(base) / "xen"
+    folder = BUILD / "sim" / flavour
+    folder.mkdir(parents=True, exist_ok=True)
+
+    digest = hashlib.sha256(build.unpack("patched" if flavour == "fixed" else flavour).encode())
+    for path in (Path(__file__), *sorted(NATIVE.rglob("*.*"))):
+        digest.update(path.read_bytes())
+    stamp = folder / "built"
+    if stamp.exists() and stamp.read_text() == digest.hexdigest():
+        return folder / "sim"
+
+    with step(f"Building the {flavour} simulator"):
+        for old in folder.iterdir():
+            old.unlink()
+        sched = _fixed_sources(folder) if flavour == "fixed" else xen / SCHED
+        xens = [file for name in SCHEDULER_FILES if (file := sched / f"{name}.c").exists()]
+        xens += [xen / name for name in HELPER_FILES]
+        flags = FLAGS + (SANITIZERS if flavour == "debug" else ())
+
+        def compile_one(source: Path) -> Path:
+            out = folder / f"{'xen' if source in xens else 'shim'}-{source.stem}.o"
+            more = () if source.name == "libc.c" else XEN_FLAGS
+            env = {"CCACHE_DIR": str(BUILD / "ccache")}
+            run("ccache", "gcc", *flags, *more, "-c", source, "-o", out, cwd=xen, env=env)
+            return out
+
+        with ThreadPoolExecutor(JOBS) as pool:
+            objects = list(pool.map(compile_one, [*xens, *NATIVE.glob("*.c")]))
+        link = f"-Wl,--gc-sections,-T,{NATIVE}/sections.lds"
+        run("gcc", *flags, *objects, link, "-o", folder / "sim")
+        stamp.write_text(digest.hexdigest())
+    return folder / "sim"

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Reading how near to home a domain is. */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+
+static int read_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
+                      uint32_t index, uint64_t *figures, uint32_t nr)
+{
+    if (xc_domain_numa_stats(CTX->xch, domid, scope, index, figures, nr) >= 0)
+        return 0;
+
+    if (errno == EOPNOTSUPP)
+        return ERROR_NI;
+    if (errno == ESRCH)
+        return ERROR_DOMAIN_NOTFOUND;
+
+    LOGED(ERROR, domid, "Reading NUMA figures");
+    return ERROR_FAIL;
+}
+
+int libxl_vcpu_get_locality(libxl_ctx *ctx, uint32_t domid, uint32_t vcpuid,
+                            libxl_vcpu_locality *locality_r)
+{
+    GC_INIT(ctx);
+    uint64_t figures[XEN_NUMA_VCPU_MOVES + 1];
+    int rc;
+
+    rc = read_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, vcpuid, figures,
+                    ARRAY_SIZE(figures));
+    if (rc) goto out;
+
+    locality_r->run_time = figures[XEN_NUMA_VCPU_RUN_NS];
+    locality_r->away_time = figures[XEN_NUMA_VCPU_AWAY_NS];
+    locality_r->moves = figures[XEN_NUMA_VCPU_MOVES];
+
+ out:
+    GC_FREE;
+    return rc;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

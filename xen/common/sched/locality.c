@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Each vCPU's time away from home, and its moves between nodes.
+ *
+ * Whether a vCPU is away changes only when its unit is assigned to another
+ * node, or gets another home.  The counters are brought up to date then, with
+ * the vCPU's running time as the clock, so a context switch does nothing here.
+ * They are in struct vcpu because a move between cpupools replaces the units.
+ *
+ * Locking: the unit's runqueue lock, except while the unit is being created.
+ */
+
+#include <xen/sched.h>
+
+#include "home.h"
+#include "private.h"
+
+static void catch_up(const struct vcpu *v, struct vcpu_locality *counters)
+{
+    uint64_t run_time = v->runstate.time[RUNSTATE_running];
+
+    /* A busy vCPU that is alone on its CPU may never change state. */
+    if ( v->runstate.state == RUNSTATE_running )
+        run_time += max_t(s_time_t, NOW() - v->runstate.state_entry_time, 0);
+
+    if ( run_time <= counters->run_time )
+        return;
+
+    if ( counters->away )
+        counters->away_time += run_time - counters->run_time;
+    if ( counters->run_time && counters->node != counters->last_run_node )
+        counters->moves++;
+
+    counters->last_run_node = counters->node;
+    counters->run_time = run_time;
+}
+
+void sched_locality_update(const struct sched_unit *unit, unsigned int node)
+{
+    struct vcpu *v;
+
+    for_each_sched_unit_vcpu ( unit, v )
+    {
+        catch_up(v, &v->locality);
+        v->locality.node = node;
+        v->locality.away = unit_is_away_on(unit, node);
+    }
+}
+
+void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters)
+{
+    spinlock_t *lock;
+
+    cpupool_lock_acquire();
+    rcu_read_lock(&sched_res_rculock);
+    lock = unit_schedule_lock_irq(v->sched_unit);
+
+    *counters = v->locality;
+    catch_up(v, counters);
+
+    unit_schedule_unlock_irq(lock, v->sched_unit);
+    rcu_read_unlock(&sched_res_rculock);
+    cpupool_lock_release();
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-file-style: "BSD"
+ * c-basic-offset: 4
+ * tab-width: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
