@@ -6,7 +6,7 @@ INSTALL_PACKAGES ?= yes
 install = $(if $(filter yes,$(INSTALL_PACKAGES)),@scripts/install-packages $(1))
 VENV := build/venv
 
-.PHONY: help packages demo shell test lint build tree export series clean
+.PHONY: help packages demo shell test bench lint build tree export series clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -22,11 +22,16 @@ shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2
 	@$(PYTHON) -m tests.lab.shell --flavour '$(FLAVOUR)' $(if $(HOST),--host '$(HOST)') $(if $(SCHED),--sched '$(SCHED)')
 
 test: packages ## run the tests [ARGS='-k pool']
+	$(call install,python3-matplotlib valgrind)
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim]
+	$(call install,python3-matplotlib valgrind)
+	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') $(if $(PART),--part '$(PART)') $(ARGS)
+
 lint: packages ## ruff, mypy and shellcheck
-	$(call install,python3-venv shellcheck)
+	$(call install,python3-matplotlib python3-venv shellcheck)
 	@test -x $(VENV)/bin/pip || $(PYTHON) -m venv --system-site-packages $(VENV)
 	@$(VENV)/bin/pip install --quiet --requirement requirements-lint.txt
 	$(VENV)/bin/ruff check

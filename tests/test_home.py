@@ -80,17 +80,8 @@ def test_the_home_cpus_can_be_taken_away_and_given_back(lab, sched):
     assert ran_on(host, 1, 0, 2, 3) == 1
     assert xl.affinities(host, "g1") == {"all / all / 1"}
 
-    host.run("xen-hptool cpu-online 3; xl vcpu-pin g1 0 all")
+    host.run("xen-hptool cpu-online 3")
     assert xl.settled(host).of(1).by("cpu").most_common(1)[0][0] == 3
-
-
-def test_an_overloaded_home_spills_rather_than_wait(lab):
-    host = lab("crossed", sched="credit")
-    xl.create(host, 1, node_affinity=1, vcpus=4)
-
-    work = xl.settled(host, 1).of(1)
-
-    assert 0.45 < work.ran_on(1) < 0.7
 
 
 def test_a_derived_node_affinity_is_no_home(lab):
@@ -131,6 +122,8 @@ def test_one_node_hosts_are_as_before(lab, shape, arguments):
         ("0 0 0 0xffffffff 0 0", "has 2 wrote 2"),
         ("0 0 0 2 1 0", "Invalid argument"),
         ("0 0 1 2 0 0", "Invalid argument"),
+        ("0 1 0 9 0 0", "has 3 wrote 3"),
+        ("0 1 0xffffffff 3 0 0", "No such file"),
         ("0 99 0 2 0 0", "Invalid argument"),
         ("0 0 0 2 0 1", "Bad address"),
         ("999 0 0 2 0 0", "No such process"),

@@ -100,4 +100,6 @@ def test_make_demo():
 
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert re.search(r"^linux-pvh .* all / all / \d$", demo.stdout, re.M)
+    stock, ours = map(int, re.findall(r"(\d+)% of work beside its memory", demo.stdout))
+    assert ours >= max(stock, 98)
     assert re.search(r"^db .* all / all / 1$", demo.stdout, re.M)

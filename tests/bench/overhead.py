@@ -14,6 +14,7 @@ from tests.lab.shapes import Shape, grouped
 from tests.sim.program import program
 
 LIGHT = {"burst_ms": 1, "sleep_ms": 9}
+LOADS = ("busy", "light", "overload", "uneven")
 LATENCY_CASES = (
     Case("light", "sleeping", TWO, spread(16, **LIGHT)),
     Case("half-load", "sleeping", TWO, spread(16, burst_ms=2, sleep_ms=6)),
@@ -28,24 +29,25 @@ class Comparison:
     name: str
     stock: float
     ours: float
+    limit: float  # the target for the ratio
 
     @property
     def ratio(self) -> float:
         return self.ours / self.stock
 
 
-def wake_latency(case: Case, sched: str, options: tuple[str, ...] = ()) -> Comparison:
+def wake_latency(case: Case, sched: str, option: str) -> Comparison:
     """The 99th percentile in microseconds: the median of five seeds, 20 simulated seconds each."""
 
     def p99(mode: str, seed: int) -> float:
-        script = prepare(case, sched, mode, "fresh", Host(seed=seed, options=options))
+        script = prepare(case, sched, mode, "fresh", Host(seed=seed, options=option.split()))
         script.measure(20_000)
         return script.play()[0].latency_p99 / 1000
 
     stock, ours = (
         statistics.median(p99(mode, seed) for seed in range(1, 6)) for mode in ("stock", "ours")
     )
-    return Comparison(case.name, stock, ours)
+    return Comparison(f"{sched} {option}".strip() + f", {case.name}", stock, ours, 1.1)
 
 
 def scaled_case(cpus: int, load: str) -> Case:
@@ -96,4 +98,5 @@ def instructions(case: Case, sched: str, homes: bool) -> Comparison:
         sum(profile(case, sched, mode if homes else "none", flavour).values())
         for mode, flavour in (("stock", "stock"), ("ours", "patched"))
     )
-    return Comparison(f"{case.name}, {'homes' if homes else 'no home'}", stock, ours)
+    kind, limit = ("homes", 1.15) if homes else ("no home", 1.02)
+    return Comparison(f"{sched}, {kind}, {case.name}", stock, ours, limit)

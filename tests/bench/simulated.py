@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from tests.bench.cases import Case
 from tests.bench.figures import Figures, figures
+from tests.bench.results import Result
 from tests.lab.ledger import unit_cost
 from tests.sim.script import Report, Script
 
@@ -66,3 +67,10 @@ def simulate(
     script.measure(seconds * 1000)
     (report,) = script.play()
     return figures_of(case, mode, report, seconds), report
+
+
+def result(case: Case, sched: str, option: str, mode: str, start: str) -> Result:
+    """Thirty seconds: long enough for credit's shares to even out."""
+    host = Host(options=option.split(), threads=2 if "core" in option else 1)
+    overall, _ = simulate(case, sched, mode, start, host, seconds=30)
+    return Result(case.name, f"{sched} {option}".strip(), mode, start, [overall], overall)

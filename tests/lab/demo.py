@@ -1,6 +1,8 @@
 """`make demo`: node affinity at work on an emulated 4-node host."""
 
 from scripts.common import Failure, command_line, say, step
+from tests.bench.cases import Case, spread
+from tests.bench.measured import measure
 from tests.lab import images, xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
@@ -45,6 +47,20 @@ def tour(host: Host) -> None:
         raise Failure("web's vCPUs did not follow its node affinity")
 
 
+def compare() -> None:
+    case = Case("demo", "even", SHAPES["two-socket"], spread(6))
+    say("Six busy 2-vCPU guests on 2 nodes of 4 pCPUs, under credit2, after a passing overload")
+    for mode, title in (("stock", "stock Xen 4.17"), ("ours", "with this series")):
+        (result,) = measure([case], "credit2", [(mode, "scrambled")], seconds=0.7, tools="patched")
+        if not result.windows:
+            raise Failure("this machine is too busy to measure anything")
+        print(
+            f"{title:>20}: {result.median('local'):4.0%} of work beside its memory, "
+            f"{result.median('throughput'):.0f} units a second (modelled)",
+            flush=True,
+        )
+
+
 def main() -> None:
     machine = Machine(SHAPES["crossed"], linux_guests=True)
     images.xen(machine.xen)
@@ -52,6 +68,7 @@ def main() -> None:
     say("Booting Xen on an emulated host of 4 nodes with 2 pCPUs each")
     with boot(machine) as host:
         tour(host)
+    compare()
     say("Done. `make shell` gives you a prompt on such a host")
 
 

@@ -22,6 +22,7 @@ PROGRAMS = (
     "usr/sbin/xen-hptool",
     "usr/sbin/xentop",
     "usr/sbin/xentrace",
+    "usr/bin/xenalyze",
     "usr/bin/xenstore-read",
     "usr/lib/xen/bin/xen-init-dom0",
     "usr/lib/xen/bin/xenconsole",

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tests.lab.shapes import Shape
 
 # As in native/work.h and native/plugin.c.
-GUESTS, VCPUS, MAX_NODES, MAX_CPUS = 64, 16, 64, 64
+GUESTS, VCPUS, MAX_NODES, MAX_CPUS = 128, 16, 64, 64
 HEADER = 2 + MAX_NODES + MAX_CPUS * MAX_NODES
 
 

@@ -71,6 +71,7 @@ class Script:
             for b in shape.nodes:
                 self.do("distance", a, b, shape.distances[a][b])
         self.do("boot")
+        self.run(1)
 
     def do(self, command: str, *arguments: int) -> None:
         self.lines.append(" ".join(map(str, (command, *arguments))))
@@ -79,7 +80,7 @@ class Script:
         return [cpu for node in nodes for cpu in self.shape.cpus_of(node)]
 
     def set_home(self, guest: int, nodes: Sequence[int]) -> None:
-        if self.flavour in ("stock", "fixed"):
+        if self.flavour == "stock":
             self.do("soft", guest, *self.cpus_of(nodes or self.shape.nodes))
         self.do("nodes", guest, mask(nodes) or ALL_NODES)
 
@@ -115,6 +116,7 @@ class Script:
     def play(self, *wrapper: str | Path) -> list[Report]:
         text = "".join(f"{line}\n" for line in self.lines)
         env = {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
-        out = run(*wrapper, program(self.flavour), stdin=text, env=env)
+        # A livelock in Xen must fail, not hang.
+        out = run("timeout", "--verbose", "300" if wrapper else "30", *wrapper, program(self.flavour), stdin=text, env=env)
         reports = [json.loads(line) for line in out.splitlines()[1::2]]
         return [Report(**{**r, "vcpus": [Vcpu(**v) for v in r["vcpus"]]}) for r in reports]

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <libxl.h>
 #include <libxl_utils.h>
@@ -33,6 +34,49 @@ static int pause_all(const long *arg, int nr)
 
     while ( nr-- )
         rc |= xc_domain_pause(xch, *arg++);
+
+    return rc;
+}
+
+/*
+ * DOMID HARD SOFT WEIGHT CAP, any number of times.  The masks are numbers.
+ * Setting them has the scheduler pick a pCPU afresh.
+ */
+static int prepare(const long *arg, int nr)
+{
+    int rc = 0;
+
+    for ( ; nr >= 5; arg += 5, nr -= 5 )
+    {
+        libxl_domain_sched_params params;
+        xc_domaininfo_t info;
+
+        rc |= xc_domain_getinfolist(xch, arg[0], 1, &info) != 1;
+        for ( unsigned int vcpu = 0; !rc && vcpu <= info.max_vcpu_id; vcpu++ )
+        {
+            long hard[32] = { arg[1] }, soft[32] = { arg[2] };
+
+            rc |= xc_vcpu_setaffinity(
+                xch, arg[0], vcpu, (uint8_t *)hard, (uint8_t *)soft,
+                XEN_VCPUAFFINITY_HARD | XEN_VCPUAFFINITY_SOFT);
+        }
+
+        libxl_domain_sched_params_init(&params);
+        params.weight = arg[3];
+        params.cap = arg[4];
+        rc |= libxl_domain_sched_params_set(ctx, arg[0], &params);
+    }
+
+    return rc;
+}
+
+/* MICROSECONDS DOMID...: one after another. */
+static int stagger(const long *arg, int nr)
+{
+    int rc = 0;
+
+    for ( int i = 1; i < nr; i++ )
+        rc |= xc_domain_unpause(xch, arg[i]) | usleep(arg[0]);
 
     return rc;
 }
@@ -97,6 +141,20 @@ static int ask(const long *arg, int nr)
     return 0;
 }
 
+/* DOMID VCPU */
+static int locality(const long *arg, int nr)
+{
+    libxl_vcpu_locality counters;
+
+    if ( libxl_vcpu_get_locality(ctx, arg[0], arg[1], &counters) )
+        return 1;
+
+    printf("%lu %lu %lu\n", counters.run_time, counters.away_time,
+           counters.moves);
+
+    return 0;
+}
+
 /* DOMID SCOPE INDEX NR PAD BAD_POINTER: the hypercall, with nothing checked. */
 static int raw_stats(const long *arg, int nr)
 {
@@ -140,10 +198,13 @@ int main(int argc, char **argv)
     } commands[] = {
         { "unpause", unpause_all, 0 },
         { "pause", pause_all, 0 },
+        { "prepare", prepare, 0 },
+        { "stagger", stagger, 1 },
         { "short-map", short_map, 2 },
         { "create-on", create_on, 1 },
 #ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
         { "ask", ask, 1 },
+        { "locality", locality, 2 },
         { "raw-stats", raw_stats, 6 },
 #endif
     };

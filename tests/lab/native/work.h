@@ -12,7 +12,7 @@
 #define WORK_MAGIC   0x58454e55
 #define WORK_OPCODE  { 0x8a, 0x86, 0x55, 0x4e, 0x45, 0x58 }
 
-#define WORK_GUESTS  64
+#define WORK_GUESTS  128
 #define WORK_VCPUS   16
 #define WORK_SLOTS   (WORK_GUESTS * WORK_VCPUS)
 

@@ -69,9 +69,14 @@ static void pool_op(unsigned int cmd)
         .op = cmd, .cpupool_id = arg[0],
         .sched_id = arg[1], .cpu = arg[1], .domid = arg[1],
     };
+    unsigned int tries = 0;
 
     while ( cpupool_do_sysctl(&op) == -EAGAIN )
+    {
+        if ( ++tries == 1000 )
+            panic("pCPU %u cannot be removed\n", op.cpu);
         machine_sleep(MICROSECS(100));
+    }
 }
 
 /* MILLISECONDS SAMPLE */

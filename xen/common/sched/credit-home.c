@@ -113,9 +113,8 @@ static noinline void note_switch(struct csched_unit *scurr,
     unsigned int node = cpu_to_node(cpu);
 
     /* A boosted unit will soon be gone, and is not to be delayed. */
-    sched_publish(cpu, &sched_visited,
-                  snext->pri != CSCHED_PRI_TS_BOOST &&
-                  unit_is_visitor_on(snext->unit, node));
+    sched_publish_visitor(cpu, snext->pri == CSCHED_PRI_TS_BOOST ? NULL
+                                                                 : snext->unit);
 
     /* Whoever pauses a domain expects its units to come to rest. */
     if ( snext == scurr || !unit_has_home(unit) || for_tasklet ||

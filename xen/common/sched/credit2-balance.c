@@ -236,7 +236,7 @@ static bool swap_home(const struct balance *b, struct csched2_unit *svc)
     bool moved = false;
 
     sched_home_cpus(svc->unit, cpumask_scratch);
-    cpumask_and(cpumask_scratch, cpumask_scratch, &sched_visited);
+    sched_keep_visited(cpumask_scratch, b->lrqd->nodes);
     cpumask_andnot(cpumask_scratch, cpumask_scratch, &b->lrqd->active);
     cpu = cpumask_cycle(b->lrqd->pick_bias, cpumask_scratch);
     if ( cpu >= nr_cpu_ids )
@@ -253,7 +253,8 @@ static bool swap_home(const struct balance *b, struct csched2_unit *svc)
             visitor = csched2_unit(curr_on_cpu(cpu));
 
             /* An unlike unit without a home would only be sent back. */
-            moved = unit_is_visitor_on(visitor->unit, cpu_to_node(cpu)) &&
+            moved = (unit_as_good_nodes(visitor->unit, cpu_to_node(cpu)) &
+                     b->lrqd->nodes) &&
                     (unit_has_home(visitor->unit) ||
                      ABS(visitor->avgload - svc->avgload) < b->one / 4) &&
                     (!has_home_in(svc, b->lrqd) ||

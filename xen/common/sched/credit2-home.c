@@ -361,8 +361,7 @@ static void note_switch(struct csched2_unit *snext, unsigned int cpu,
 
     sched_publish(cpu, &csched2_idlers,
                   is_idle_unit(snext->unit) && !for_tasklet);
-    sched_publish(cpu, &sched_visited,
-                  unit_is_visitor_on(snext->unit, cpu_to_node(cpu)));
+    sched_publish_visitor(cpu, snext->unit);
 }
 
 /*

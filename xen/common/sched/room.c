@@ -3,7 +3,7 @@
  * Finding a CPU for a unit, at home or near it.  Credit and credit2 share this.
  *
  * In order, a unit would like: an idle CPU at home; a CPU at home whose visitor
- * can go to an idle CPU instead; the nearest idle CPU; a place in a queue at
+ * can as well go to an idle one; the nearest idle CPU; a place in a queue at
  * home.  The second is what uncrosses two units that each run alone in the
  * other's home.  Each eviction brings a unit home and takes none from there,
  * so a chain of them ends.
@@ -20,6 +20,7 @@
 
 atomic_t __read_mostly sched_nr_homes;
 cpumask_t sched_visited;
+DEFINE_PER_CPU(unsigned long, sched_visitor_nodes);
 
 /* Each of these two is the other's undoing, for the same home. */
 void sched_room_notice(const struct sched_unit *unit)
@@ -106,6 +107,18 @@ void sched_keep_quickest(const struct sched_unit *unit, cpumask_t *cpus)
         cpumask_copy(cpus, cpumask_of(self));
 }
 
+/* Keep the CPUs whose visitors could go to one of @nodes. */
+void sched_keep_visited(cpumask_t *cpus, unsigned long nodes)
+{
+    unsigned int cpu;
+
+    cpumask_and(cpus, cpus, &sched_visited);
+
+    for_each_cpu ( cpu, cpus )
+        if ( !(ACCESS_ONCE(per_cpu(sched_visitor_nodes, cpu)) & nodes) )
+            __cpumask_clear_cpu(cpu, cpus);
+}
+
 /*
  * Put the best CPUs for a unit with a home in @cpus.  If the unit runs @alone,
  * its own CPU counts as idle.  ROOM_NONE can leave @cpus empty while a CPU is
@@ -135,12 +148,13 @@ enum room sched_find_room(const struct sched_unit *unit,
         return ROOM_HOME;
     }
 
-    cpumask_and(cpus, cpus, &sched_visited);
+    keep_nearest(unit, &usable);
+
+    sched_keep_visited(cpus, 1UL << cpu_to_node(cpumask_first(&usable)));
     if ( !cpumask_empty(cpus) )
         return ROOM_VISITED;
 
     cpumask_copy(cpus, &usable);
-    keep_nearest(unit, cpus);
 
     return ROOM_NEAR;
 }
@@ -153,20 +167,27 @@ bool sched_evict_visitor(const struct sched_unit *unit, unsigned int cpu,
                          const cpumask_t *idlers)
 {
     struct sched_unit *visitor = curr_on_cpu(cpu);
+    cpumask_t usable;
 
     ASSERT(spin_is_locked(get_sched_res(cpu)->schedule_lock));
 
     if ( !cpumask_test_cpu(cpu, unit->cpu_soft_affinity) ||
          !cpumask_test_cpu(cpu, unit->cpu_hard_affinity) ||
          !unit_is_home_on(unit, cpu_to_node(cpu)) ||
-         !unit_is_visitor_on(visitor, cpu_to_node(cpu)) ||
-         !unit_runnable(visitor) ||
-         !cpumask_intersects(visitor->cpu_hard_affinity, idlers) )
+         !unit_as_good_nodes(visitor, cpu_to_node(cpu)) ||
+         !unit_runnable(visitor) )
+        return false;
+
+    cpumask_and(&usable, idlers, visitor->cpu_hard_affinity);
+    if ( !cpumask_intersects(&usable,
+                             unit_is_home_on(visitor, cpu_to_node(cpu))
+                             ? visitor->cpu_soft_affinity
+                             : cpupool_domain_master_cpumask(unit->domain)) )
         return false;
 
     trace_home(TRC_HOME_EVICT, visitor, nr_cpu_ids);
     sched_set_pause_flags(visitor, _VPF_migrating);
-    cpumask_clear_cpu(cpu, &sched_visited);
+    sched_publish_visitor(cpu, NULL);
 
     return true;
 }

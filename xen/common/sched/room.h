@@ -44,12 +44,13 @@ static inline void sched_room_forget(const struct sched_unit *unit) {}
 
 #endif
 
-/* A visitor has no claim on the node, and may run on another. */
-static inline bool unit_is_visitor_on(const struct sched_unit *unit,
-                                      unsigned int node)
+/* The other nodes on which the unit would be no worse off than on @node. */
+static inline unsigned long unit_as_good_nodes(const struct sched_unit *unit,
+                                               unsigned int node)
 {
-    return !unit_is_home_on(unit, node) &&
-           (unit_allowed_nodes(unit) & ~(1UL << node));
+    return (unit_is_home_on(unit, node) ? unit_home_nodes(unit)
+                                        : unit_allowed_nodes(unit)) &
+           ~(1UL << node);
 }
 
 /* Is the unit waiting for an event, rather than for a CPU or an unpause? */
@@ -76,8 +77,25 @@ static inline void sched_publish(unsigned int cpu, cpumask_t *mask, bool set)
         cpumask_clear_cpu(cpu, mask);
 }
 
-/* The CPUs that run a visitor.  Each publishes its own bit as it schedules. */
+/*
+ * The CPUs that run a visitor, a unit that would be no worse off on some other
+ * node; and for each, which nodes those are.
+ */
 extern cpumask_t sched_visited;
+DECLARE_PER_CPU(unsigned long, sched_visitor_nodes);
+
+/* @cpu will run @unit.  NULL if that is not to be disturbed. */
+static inline void sched_publish_visitor(unsigned int cpu,
+                                         const struct sched_unit *unit)
+{
+    unsigned long nodes = unit ? unit_as_good_nodes(unit, cpu_to_node(cpu)) : 0;
+
+    if ( nodes == per_cpu(sched_visitor_nodes, cpu) )
+        return;
+
+    per_cpu(sched_visitor_nodes, cpu) = nodes;
+    sched_publish(cpu, &sched_visited, nodes);
+}
 
 enum room {
     ROOM_NONE,      /* No CPU is idle: the unit's home. */
@@ -89,6 +107,7 @@ enum room {
 enum room sched_find_room(const struct sched_unit *unit,
                           const cpumask_t *idlers, bool alone, cpumask_t *cpus);
 void sched_home_cpus(const struct sched_unit *unit, cpumask_t *cpus);
+void sched_keep_visited(cpumask_t *cpus, unsigned long nodes);
 void sched_keep_quickest(const struct sched_unit *unit, cpumask_t *cpus);
 bool sched_evict_visitor(const struct sched_unit *unit, unsigned int cpu,
                          const cpumask_t *idlers);

@@ -1,0 +1,113 @@
+"""`make bench`: stock Xen against the series, on real Xen in the lab and in the simulator."""
+
+import argparse
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TypeVar
+
+from scripts.common import BUILD, JOBS, Failure, command_line, say
+from tests.bench import overhead, report, simulated
+from tests.bench.cases import CASES, SCHEDULERS, Case
+from tests.bench.measured import measure
+from tests.bench.results import FORMAT, RUNS, Result
+from tests.sim.program import program
+
+T = TypeVar("T")
+OPTIONS = {
+    "credit": ("",),
+    "credit2": ("", *(f"credit2_runqueue={each}" for each in ("cpu", "core", "node", "all"))),
+}
+
+
+def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
+    start = shown = time.monotonic()
+    say(f"{what}: {total} runs")
+    for done, item in enumerate(items, 1):
+        if (now := time.monotonic()) - shown > 20:
+            shown = now
+            say(f"{what}: {done} of {total}, about {(now - start) / done * (total - done):.0f} s left")
+        yield item
+
+
+def write(folder: Path, part: str, text: str, missed: Sequence[str], **data: object) -> None:
+    verdict = "".join(f"- {miss}\n" for miss in missed) or "None.\n"
+    text += f"### Targets missed\n\n{verdict}"
+    (folder / f"{part}.md").write_text(text)
+    (folder / f"{part}.json").write_text(json.dumps({"format": FORMAT, **data}, default=asdict))
+    print(text, flush=True)
+
+
+def in_lab(cases: list[Case], scheds: Sequence[str], seconds: float, folder: Path) -> None:
+    runs = (result for sched in scheds for result in measure(cases, sched, RUNS, seconds))
+    results = list(progress("Real Xen", runs, len(cases) * len(scheds) * len(RUNS)))
+    write(folder, "lab", report.tables(results), report.all_misses(results), results=results)
+    report.plot(results, folder / "lab.png")
+
+
+def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None:
+    program("stock")
+    program("patched")
+    settings = [(sched, option) for sched in scheds for option in OPTIONS[sched]]
+    jobs = [(case, *setting, *run) for setting in settings for case in cases for run in RUNS]
+    wakes, counts = [], []
+    if len(cases) == len(CASES):
+        wakes = [(case, *setting) for setting in settings for case in overhead.LATENCY_CASES]
+        counts = [
+            (overhead.scaled_case(cpus, load), sched, homes)
+            for sched in scheds
+            for homes in (False, True)
+            for load in overhead.LOADS
+            for cpus in (16, 64, 256)
+        ]
+    with ThreadPoolExecutor(JOBS) as pool:
+        done = pool.map(lambda job: simulated.result(*job), jobs)
+        results: list[Result] = list(progress("Simulator", done, len(jobs)))
+        timed = pool.map(lambda job: overhead.wake_latency(*job), wakes)
+        latency = list(progress("Wake latency", timed, len(wakes)))
+        counted = pool.map(lambda job: overhead.instructions(*job), counts)
+        instructions = list(progress("Instructions", counted, len(counts)))
+
+    text = (
+        report.tables(results)
+        + "### Wake latency\n\n"
+        + report.comparisons("99th percentile, µs", latency)
+        + "### Instructions\n\n"
+        + report.comparisons("instructions a decision", instructions)
+    )
+    missed = report.all_misses(results) + [
+        f"{c.name}: {c.ratio:.3f} times stock, over {c.limit}"
+        for c in latency + instructions
+        if c.ratio > c.limit
+    ]
+    write(folder, "sim", text, missed, results=results, latency=latency, instructions=instructions)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--case", default="*", help="a name, or a pattern with *")
+    parser.add_argument("--sched", choices=SCHEDULERS)
+    parser.add_argument("--part", choices=("lab", "sim"))
+    parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
+    parser.add_argument("--out", type=Path, default=BUILD / "bench")
+    args = parser.parse_args()
+
+    cases = [case for case in CASES if fnmatch(case.name, args.case)]
+    if not cases:
+        raise Failure(f"no case is {args.case!r}; there are {', '.join(c.name for c in CASES)}")
+    scheds = [args.sched] if args.sched else SCHEDULERS
+    args.out.mkdir(parents=True, exist_ok=True)
+    if args.part != "sim":
+        in_lab(cases, scheds, args.seconds, args.out)
+    if args.part != "lab":
+        in_simulator(cases, scheds, args.out)
+    say(f"The results are in {args.out}. Throughput is modelled: see docs/benchmark.md")
+
+
+if __name__ == "__main__":
+    with command_line():
+        main()

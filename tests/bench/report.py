@@ -1,0 +1,98 @@
+"""Results as Markdown tables and a plot."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from tests.bench.cases import CASES, MODES
+from tests.bench.overhead import Comparison
+from tests.bench.results import RUNS, Result, misses
+
+TITLES = {"none": "no affinity", "pinned": "pinned", "stock": "stock", "ours": "this series"}
+COLOURS = {"none": "#b0b0b0", "pinned": "#5b8db8", "stock": "#e0a030", "ours": "#1a7f4b"}
+FIGURES = (
+    ("local", "Local share, %", 100, 1),
+    ("throughput", "Modelled throughput, work units a second", 1, 0),
+    ("unfairness", "Largest gap from a fair share of CPU time, %", 100, 1),
+    ("idle", "pCPU time not spent on work, %", 100, 1),
+)
+Grouped = dict[str, dict[str, list[Result]]]
+
+
+def grouped(results: Sequence[Result]) -> Grouped:
+    """By setting, then by case."""
+    groups: Grouped = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        groups[result.setting][result.case].append(result)
+    return groups
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n"
+
+
+def all_misses(results: Sequence[Result]) -> list[str]:
+    cases = {case.name: case for case in CASES}
+    return [
+        f"{setting}, {name}, {miss}"
+        for setting, by_case in grouped(results).items()
+        for name, runs in by_case.items()
+        for miss in misses(cases[name], runs)
+    ]
+
+
+def _cell(result: Result, figure: str, scale: int, digits: int) -> str:
+    if not result.overall:
+        return "rejected"
+    text = f"{getattr(result.overall, figure) * scale:.{digits}f}"
+    if len(result.windows) > 1:
+        text += f" ±{result.spread(figure) * scale / 2:.{digits}f}"
+    return text
+
+
+def tables(results: Sequence[Result]) -> str:
+    text = ""
+    for setting, by_case in grouped(results).items():
+        for figure, title, scale, digits in FIGURES:
+            header = ["case", *(TITLES[m] + ", scrambled" * (s != "fresh") for m, s in RUNS)]
+            rows = [
+                [name, *(_cell(run, figure, scale, digits) for run in runs)]
+                for name, runs in by_case.items()
+            ]
+            if figure == "local":
+                header.append("fair ceiling")
+                for row, runs in zip(rows, by_case.values(), strict=True):
+                    row.append(_cell(runs[-1], "ceiling", scale, digits).split()[0])
+            text += f"### {setting}: {title}\n\n{table(header, rows)}"
+    return text
+
+
+def comparisons(what: str, rows: Sequence[Comparison]) -> str:
+    cells = [[c.name, f"{c.stock:.0f}", f"{c.ours:.0f}", f"{c.ratio:.3f}"] for c in rows]
+    return table([what, "stock", "this series", "ratio"], cells)
+
+
+def plot(results: Sequence[Result], path: Path) -> None:
+    """Each bar is the mean of a mode's starts; its whisker spans all of their windows."""
+    groups = grouped(results)
+    figure = Figure(figsize=(13, 3.4 * len(groups)), layout="constrained")
+    for row, (setting, by_case) in zip(
+        figure.subplots(len(groups), 2, squeeze=False), groups.items(), strict=True
+    ):
+        for axes, (name, title, scale, _) in zip(row, FIGURES, strict=False):
+            for offset, mode in enumerate(MODES):
+                for index, runs in enumerate(by_case.values()):
+                    values = [
+                        getattr(w, name) * scale for r in runs if r.mode == mode for w in r.windows
+                    ] or [0]
+                    x = index + (offset - 1.5) * 0.2
+                    label = TITLES[mode] if index == 0 else None
+                    axes.bar(x, sum(values) / len(values), 0.2, color=COLOURS[mode], label=label)
+                    axes.vlines(x, min(values), max(values), color="black", linewidth=0.6)
+            axes.set_xticks(range(len(by_case)), by_case, rotation=40, ha="right", fontsize=8)
+            axes.set_title(f"{setting}: {title[0].lower()}{title[1:]}", fontsize=10)
+    figure.axes[0].legend(ncols=4, loc="lower left", bbox_to_anchor=(0, 1.1), frameon=False)
+    figure.savefig(path, dpi=90)

@@ -1,0 +1,120 @@
+"""Faults of stock Xen's schedulers. Each test shows the fault there, and the fix alone mending it."""
+
+import re
+
+import pytest
+
+from scripts.common import Failure
+from tests.lab.shapes import SHAPES, Shape, grouped
+from tests.sim.script import SCHEDULER_IDS, Script
+
+TWO = SHAPES["two-socket"]
+
+
+def test_dumping_a_free_cpu_under_credit():
+    def dump(flavour):
+        script = Script(flavour, TWO, "credit")
+        script.do("pool_remove", 0, 3)
+        script.do("dump", 0)
+        script.play()
+
+    with pytest.raises(Failure):
+        dump("stock")
+    dump("fixed")
+
+
+def test_a_pool_move_leaks_cpumasks():
+    def leaked(flavour):
+        script = Script(flavour, TWO, "credit")
+        script.do("pool_create", 1, SCHEDULER_IDS["credit"])
+        script.do("pool_remove", 0, 7)
+        script.do("pool_add", 1, 7)
+        script.create(1)
+        script.measure(10)
+        script.do("pool_move", 1, 1)
+        script.do("pool_move", 0, 1)
+        script.measure(10)
+        before, after = script.play()
+        return after.allocations - before.allocations
+
+    assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [12, 0, 0]
+
+
+def test_credit_leaves_a_preempted_vcpu_waiting_beside_an_idler():
+    def longest_wait(flavour):
+        waits = []
+        for seed in range(5):
+            script = Script(flavour, SHAPES["flat"], "credit", seed=seed)
+            script.create(1, vcpus=1)
+            script.create(2, vcpus=1, burst_us=5000, sleep_us=50_000, paused=True)
+            script.do("hard", 2, 1)
+            script.do("hard", 1, 1)
+            script.do("unpause", 2)
+            script.run(100 + 7 * seed)
+            script.do("hard", 1, 0, 1, 2, 3)
+            script.measure(500, watch_waits=True)
+            waits.append(script.play()[0].of(1)[0].longest_wait_by_idler)
+        return max(waits)
+
+    assert longest_wait("stock") >= 3e6
+    assert longest_wait("fixed") <= 1e6
+
+
+def test_credit2_takes_its_tolerance_from_the_wrong_runqueue():
+    """Two small overloaded runqueues differ by 0.6, and the last one is large."""
+
+    def moved(flavour):
+        script = Script(flavour, Shape((2, 2, 8), (0,) * 3, grouped(3, 1, 0, 20)), "credit2")
+        for node in range(3):
+            script.create(node + 1, pinned=[node], vcpus=2)
+        script.create(4, pinned=[2], vcpus=1, burst_us=1000, sleep_us=4000)
+        script.create(5, pinned=[1], vcpus=2)
+        script.run(5000)
+        script.create(6, pinned=[0, 1], burst_us=1000, sleep_us=4000)
+        script.run(5000)
+        script.do("destroy", 5)
+        script.run(8000)
+        script.measure(2000)
+        return script.play()[0].ran_on(6, 1)
+
+    assert moved("stock") == 0
+    assert moved("fixed") > 0.3
+
+
+def test_credit2_cannot_give_up_a_cpu_of_an_overloaded_runqueue():
+    def remove(flavour):
+        script = Script(flavour, SHAPES["flat"], "credit2")
+        script.create(1, vcpus=8)
+        script.run(100)
+        script.do("pool_remove", 0, 3)
+        script.play()
+
+    with pytest.raises(Failure, match="cannot be removed"):
+        remove("stock")
+    remove("fixed")
+
+
+def test_credit2_takes_a_cap_while_vcpus_are_being_switched():
+    """Only assertions show this one, so it has no half on stock."""
+    script = Script("debug", SHAPES["flat"], "credit2")
+    script.create(1, vcpus=8, burst_us=50, sleep_us=50)
+    for cap in (400, 0) * 200:
+        script.do("weight", 1, 256, cap)
+        script.run(1)
+    script.measure(10)
+
+    assert all(sum(vcpu.time) for vcpu in script.play()[0].vcpus)
+
+
+def test_credit2_records_a_pick_in_the_wrong_runqueue(tmp_path):
+    def biases(flavour):
+        script = Script(flavour, TWO, "credit2")
+        script.create(1, [1], vcpus=4)
+        script.run(2000)
+        script.create(2, [1])
+        script.do("dump", 1)
+        script.play("sh", "-c", f'exec "$0" 2>{tmp_path}/dump')
+        return [int(n) // 4 for n in re.findall(r"pick_bias += (\d+)", (tmp_path / "dump").read_text())]
+
+    assert biases("stock") == [1, 1]
+    assert biases("fixed") == [0, 1]
