@@ -1,7 +1,8 @@
 """The series as this repository stores it: patches/, and our files beside it.
 
 A patch file is a commit message, a line `---`, a line `Adds: PATH` for each of our files that
-the patch brings, and then its diff of Xen's own files.
+the patch brings, a line `Removes: PATH` for each of Xen's that it deletes, and then its diff of
+Xen's own files.
 """
 
 import re
@@ -45,6 +46,7 @@ class File:
 class Patch:
     message: str
     files: tuple[File, ...]
+    removed: tuple[str, ...]
     diff: str
 
     @property
@@ -68,7 +70,11 @@ def _read_patch(root: Path, name: str) -> Patch:
             files.append(File(path, file.read_text(), bool(file.stat().st_mode & 0o100)))
     except FileNotFoundError as error:
         raise Failure(f"the series needs {error.filename}, which does not exist") from error
-    return Patch(message.strip(), tuple(files), rest)
+    removed = []
+    while rest.startswith("Removes: "):
+        path, _, rest = rest.removeprefix("Removes: ").partition("\n")
+        removed.append(path)
+    return Patch(message.strip(), tuple(files), tuple(removed), rest)
 
 
 def load(root: Path) -> list[Patch]:
@@ -84,7 +90,8 @@ def store(root: Path, series: list[Patch]) -> None:
     stale |= {root / file.path for patch in load(root) for file in patch.files}
     for patch in series:
         adds = "".join(f"Adds: {file.path}\n" for file in patch.files)
-        text = f"{patch.message}\n\n---\n{adds}{patch.diff}"
+        removes = "".join(f"Removes: {path}\n" for path in patch.removed)
+        text = f"{patch.message}\n\n---\n{adds}{removes}{patch.diff}"
         for file in (File(f"patches/{patch.name}", text, False), *patch.files):
             target = root / file.path
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -121,6 +121,8 @@ class Tree:
         for patch in series:
             try:
                 self.git("apply", "--index", "--allow-empty", stdin=patch.diff)
+                for path in patch.removed:
+                    self.git("rm", "--quiet", "--", path)
             except Failure as failure:
                 raise Failure(f"patches/{patch.name} does not apply: {failure}") from failure
             for file in patch.files:
@@ -152,8 +154,9 @@ class Tree:
             for path in self.git(*diff, "--name-only", "--diff-filter=A").split()
         )
         # Blob ids would change in every later patch whenever an early one is edited.
-        edits = re.sub(r"^index \w+\.\.\w+.*\n", "", self.git(*diff, "--diff-filter=a"), flags=re.M)
-        return Patch(message, files, edits)
+        edits = re.sub(r"^index \w+\.\.\w+.*\n", "", self.git(*diff, "--diff-filter=ad"), flags=re.M)
+        removed = self.git(*diff, "--name-only", "--diff-filter=D").split()
+        return Patch(message, files, tuple(removed), edits)
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ def test_one_node_hosts_are_as_before(lab, shape, arguments):
         ("0 0 0 0xffffffff 0 0", "has 2 wrote 2"),
         ("0 0 0 2 1 0", "Invalid argument"),
         ("0 0 1 2 0 0", "Invalid argument"),
-        ("0 1 0 9 0 0", "has 3 wrote 3"),
+        ("0 1 0 9 0 0", "has 4 wrote 4"),
         ("0 1 0xffffffff 3 0 0", "No such file"),
         ("0 99 0 2 0 0", "Invalid argument"),
         ("0 0 0 2 0 1", "Bad address"),

@@ -58,7 +58,7 @@ class TestOnTwoNodes:
             "xentrace -D -S 64 -e 0x22000 -T 2 /tmp/trace.img & sleep 1; xl node-affinity g1 0; wait;"
             "xenalyze --dump-all /tmp/trace.img 2>/dev/null | grep home: | head -50"
         )
-        assert re.search(r"home:(return|spill) d\d+v\d, cpu \d", trace)
+        assert re.search(r"home:(return|spill|evict|share) d\d+v\d, cpu \d", trace)
         assert totals()[2] > before[2]
 
 

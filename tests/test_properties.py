@@ -18,7 +18,7 @@ def random_script(flavour, sched, seed, nodes=None, affinity=True, pools=True):
     rng = random.Random(seed)
     nodes = nodes or rng.choice((2, 2, 3, 4, 8))
     threads = rng.choice((1, 2))
-    cpus = tuple(threads * rng.randint(1, 3) for _ in range(nodes))
+    cpus = tuple(threads * rng.randint(1, 3) * (3 if nodes == 1 else 1) for _ in range(nodes))
     distances = tuple(
         tuple(10 if a == b else rng.choice((11, 16, 21, 32, 255)) for b in range(nodes))
         for a in range(nodes)

@@ -5,7 +5,7 @@
 
 #include "libxl_internal.h"
 
-static int read_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
+int libxl__numa_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
                       uint32_t index, uint64_t *figures, uint32_t nr)
 {
     if (xc_domain_numa_stats(CTX->xch, domid, scope, index, figures, nr) >= 0)
@@ -24,14 +24,15 @@ int libxl_vcpu_get_locality(libxl_ctx *ctx, uint32_t domid, uint32_t vcpuid,
                             libxl_vcpu_locality *locality_r)
 {
     GC_INIT(ctx);
-    uint64_t figures[XEN_NUMA_VCPU_MOVES + 1];
+    uint64_t figures[XEN_NUMA_VCPU_HOME_NS + 1];
     int rc;
 
-    rc = read_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, vcpuid, figures,
-                    ARRAY_SIZE(figures));
+    rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, vcpuid, figures,
+                           ARRAY_SIZE(figures));
     if (rc) goto out;
 
     locality_r->run_time = figures[XEN_NUMA_VCPU_RUN_NS];
+    locality_r->home_time = figures[XEN_NUMA_VCPU_HOME_NS];
     locality_r->away_time = figures[XEN_NUMA_VCPU_AWAY_NS];
     locality_r->moves = figures[XEN_NUMA_VCPU_MOVES];
 

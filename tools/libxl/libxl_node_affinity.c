@@ -43,6 +43,38 @@ int libxl_domain_nodeaffinity_is_scheduled(libxl_ctx *ctx, uint32_t domid,
     return rc;
 }
 
+int libxl_domain_get_memory_nodes(libxl_ctx *ctx, uint32_t domid,
+                                  libxl_bitmap *nodemap_r)
+{
+    GC_INIT(ctx);
+    uint64_t *pages, total = 0;
+    int node, nr_nodes, rc;
+
+    rc = libxl_node_bitmap_alloc(ctx, nodemap_r, 0);
+    if (rc) goto out;
+
+    nr_nodes = nodemap_r->size * 8;
+    GCNEW_ARRAY(pages, nr_nodes);
+    if (xc_domain_numa_stats(ctx->xch, domid, XEN_NUMA_SCOPE_PAGES, 0, pages,
+                             nr_nodes) < 0) {
+        rc = errno == EOPNOTSUPP ? ERROR_NI : ERROR_FAIL;
+        LOGED(ERROR, domid, "Asking Xen which nodes hold the memory");
+        goto out;
+    }
+
+    for (node = 0; node < nr_nodes; node++)
+        total += pages[node];
+
+    for (node = 0; node < nr_nodes; node++) {
+        if (pages[node] * 100 >= total)
+            libxl_bitmap_set(nodemap_r, node);
+    }
+
+ out:
+    GC_FREE;
+    return rc;
+}
+
 /* cpus is an output, which the caller disposes of even on failure. */
 static int cpus_of(libxl__gc *gc, const libxl_bitmap *nodes, libxl_bitmap *cpus)
 {
@@ -241,7 +273,7 @@ int libxl_domain_set_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
 }
 
 int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
-                                     libxl_bitmap *nodemap)
+                                     libxl_bitmap *nodemap, bool by_hand)
 {
     GC_INIT(ctx);
     libxl_domain_config old, new;
@@ -269,8 +301,12 @@ int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
 
     libxl_domain_config_copy(ctx, &new, &old);
     libxl_bitmap_dispose(&new.b_info.nodemap);
-    libxl_bitmap_copy_alloc(ctx, &new.b_info.nodemap, nodemap);
-    libxl_defbool_set(&new.b_info.numa_placement, false);
+    libxl_bitmap_init(&new.b_info.nodemap);
+    if (by_hand)
+        libxl_bitmap_copy_alloc(ctx, &new.b_info.nodemap, nodemap);
+    libxl_defbool_set(&new.b_info.numa_placement,
+                      !by_hand && !new.b_info.num_vcpu_soft_affinity &&
+                      !new.b_info.num_vnuma_nodes);
 
     /* The record goes first, because it is the one that can be undone. */
     rc = libxl__set_domain_configuration(gc, domid, &new);

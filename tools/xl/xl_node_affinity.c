@@ -186,23 +186,22 @@ static int set_node_affinity(uint32_t domid, char **words, int nr_words)
 {
     libxl_bitmap nodemap;
     char *nodes = NULL;
+    bool automatic;
     int rc = EXIT_FAILURE;
 
     libxl_bitmap_init(&nodemap);
 
-    if (parse_nodes("node affinity", words, nr_words, &nodemap) ==
-        NODELIST_AUTO) {
-        fprintf(stderr, "\"auto\" is for creating a domain: name the nodes. "
-                "This host's nodes: %s\n", format_ranges(host_nodes()));
+    automatic = parse_nodes("node affinity", words, nr_words, &nodemap) ==
+                NODELIST_AUTO;
+    if (automatic && libxl_domain_get_memory_nodes(ctx, domid, &nodemap))
         goto out;
-    }
 
     nodes = format_nodes(&nodemap);
 
     if (dryrun_only) {
         printf("nodemap: %s\n", nodes);
     } else {
-        if (libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap))
+        if (libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap, !automatic))
             goto out;
         printf("Node affinity of domain %u is now %s. "
                "Its memory stays where it is.\n", domid, nodes);

@@ -30,7 +30,7 @@ static int domain_stats(const struct domain *d,
 static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     const struct vcpu *v = domain_vcpu(d, op->index);
-    uint64_t figures[XEN_NUMA_VCPU_MOVES + 1];
+    uint64_t figures[XEN_NUMA_VCPU_HOME_NS + 1];
     struct vcpu_locality counters;
 
     if ( !v )
@@ -40,8 +40,26 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
     figures[XEN_NUMA_VCPU_RUN_NS] = counters.run_time;
     figures[XEN_NUMA_VCPU_AWAY_NS] = counters.away_time;
     figures[XEN_NUMA_VCPU_MOVES] = counters.moves;
+    figures[XEN_NUMA_VCPU_HOME_NS] = counters.home_time;
 
     return reply(op, figures, ARRAY_SIZE(figures));
+}
+
+/* No lock: the figures are out of date as soon as one is dropped. */
+static int page_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
+{
+    uint64_t figures[MAX_NUMNODES] = { 0 };
+    unsigned int node;
+
+    if ( op->index )
+        return -EINVAL;
+
+    for_each_online_node ( node )
+        figures[node] = op->scope == XEN_NUMA_SCOPE_PAGES
+                        ? ACCESS_ONCE(d->node_pages[node])
+                        : avail_node_guest_pages(node);
+
+    return reply(op, figures, last_node(node_online_map) + 1);
 }
 
 int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
@@ -56,6 +74,10 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 
     case XEN_NUMA_SCOPE_VCPU:
         return vcpu_stats(d, op);
+
+    case XEN_NUMA_SCOPE_PAGES:
+    case XEN_NUMA_SCOPE_FREE_PAGES:
+        return page_stats(d, op);
     }
 
     return -EINVAL;

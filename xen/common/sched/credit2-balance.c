@@ -161,7 +161,6 @@ static struct csched2_runqueue_data *lightest(const struct balance *b,
                                               unsigned long nodes)
 {
     struct csched2_runqueue_data *rqd, *best = NULL;
-    unsigned int node = cpu_to_node(b->lrqd->pick_bias);
     s_time_t widest = -STIME_MAX;
     struct list_head *iter;
     struct side here = { 0 };
@@ -185,8 +184,8 @@ static struct csched2_runqueue_data *lightest(const struct balance *b,
         if ( width <= widest )
             continue;
 
-        width -= __node_distance(node, cpu_to_node(rqd->pick_bias)) *
-                 (b->one / 64);
+        width -= __node_distance(cpu_to_node(b->lrqd->pick_bias),
+                                 cpu_to_node(rqd->pick_bias)) * (b->one / 64);
         if ( width > widest )
         {
             widest = width + b->one / 128;

@@ -114,6 +114,18 @@ static void limit_preemption(const struct csched2_unit *new, cpumask_t *cpus)
                 : &node_to_cpumask(cpu_to_node(sched_unit_master(unit))));
 }
 
+/*
+ * The cpu, plus one, of a unit that this cpu has been called to fetch.  That
+ * can fail, and the unit's own runqueue may have nothing that will schedule.
+ */
+static DEFINE_PER_CPU(unsigned int, caller);
+
+static void pass_call_back(unsigned int caller)
+{
+    if ( caller )
+        cpu_raise_softirq(caller - 1, SCHEDULE_SOFTIRQ);
+}
+
 /* Have one of @cpus, in another runqueue, come and look for work. */
 static void call_idler(const struct csched2_unit *svc, const cpumask_t *cpus)
 {
@@ -123,6 +135,7 @@ static void call_idler(const struct csched2_unit *svc, const cpumask_t *cpus)
         return;
 
     cpumask_clear_cpu(cpu, &csched2_idlers);
+    pass_call_back(xchg(&per_cpu(caller, cpu), sched_unit_master(svc->unit) + 1));
     cpu_raise_softirq(cpu, SCHEDULE_SOFTIRQ);
 }
 
@@ -299,6 +312,9 @@ static noinline struct csched2_unit *pull_waiting_unit(
          !read_trylock(&prv->lock) )
         return NULL;
 
+    /* First, so that a unit that is queued behind the search calls us. */
+    sched_publish(cpu, &csched2_idlers, true);
+
     /* The runqueue with the best offer so far stays locked. */
     list_for_each_entry ( rqd, &prv->rql, rql )
     {
@@ -327,6 +343,9 @@ static noinline struct csched2_unit *pull_waiting_unit(
         if ( cost >= TAKE_AWAY )
             trace_home(TRC_HOME_SPILL, best->unit, cpu);
 
+        (void)cmpxchg(&per_cpu(caller, cpu), sched_unit_master(best->unit) + 1,
+                      0);
+
         runq_remove(best);
         update_load(ops, orqd, best, 0, now);
         update_load(ops, orqd, NULL, -1, now);
@@ -352,6 +371,9 @@ static void note_switch(struct csched2_unit *snext, unsigned int cpu,
                         bool for_tasklet)
 {
     __clear_bit(__CSFLAG_woken, &snext->flags);
+
+    if ( unlikely(per_cpu(caller, cpu)) )
+        pass_call_back(xchg(&per_cpu(caller, cpu), 0));
 
     if ( unlikely(tb_init_done) && sched_unit_master(snext->unit) != cpu &&
          handicap(snext, cpu) )

@@ -26,6 +26,8 @@ static void catch_up(const struct vcpu *v, struct vcpu_locality *counters)
     if ( run_time <= counters->run_time )
         return;
 
+    if ( counters->home )
+        counters->home_time += run_time - counters->run_time;
     if ( counters->away )
         counters->away_time += run_time - counters->run_time;
     if ( counters->run_time && counters->node != counters->last_run_node )
@@ -43,6 +45,7 @@ void sched_locality_update(const struct sched_unit *unit, unsigned int node)
     {
         catch_up(v, &v->locality);
         v->locality.node = node;
+        v->locality.home = unit_is_home_on(unit, node);
         v->locality.away = unit_is_away_on(unit, node);
     }
 }

@@ -32,8 +32,9 @@ void sched_room_notice(const struct sched_unit *unit)
 
 void sched_room_forget(const struct sched_unit *unit)
 {
-    if ( unit_has_home(unit) )
-        atomic_dec(&sched_nr_homes);
+    /* Nor do they then answer calls, so have them look for themselves. */
+    if ( unit_has_home(unit) && atomic_dec_and_test(&sched_nr_homes) )
+        cpumask_raise_softirq(&cpu_online_map, SCHEDULE_SOFTIRQ);
 }
 
 static void assert_locked(const struct sched_unit *unit)

@@ -10,13 +10,13 @@ struct vcpu;
 
 struct vcpu_locality {
     /* Up to the last change of node or home; times in ns. */
-    uint64_t run_time, away_time;
+    uint64_t run_time, home_time, away_time;
     uint64_t moves;             /* Runs on another node than the one before. */
     uint8_t last_run_node;
 
     /* Since then. */
     uint8_t node;
-    bool away;
+    bool home, away;            /* Neither, without a home. */
 };
 
 #ifdef CONFIG_NODE_AFFINITY

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Part of page_alloc.c: memory for a domain that prefers some nodes.
+ *
+ * Scrubbing is paid for once, and distance on every access.  So a node's dirty
+ * memory comes before any other node's clean memory, and when the domain's own
+ * nodes have none, the others are tried by their distance from those.
+ *
+ * Locking: heap_lock is held.  The node affinity is read without its lock, as
+ * in get_free_buddy(), and only once.
+ */
+
+#ifdef CONFIG_NODE_AFFINITY
+
+/* The most that is scrubbed in one go just to stay at home: 2MiB. */
+#define HOME_SCRUB_ORDER (21 - PAGE_SHIFT)
+
+static bool wants_home_memory(const struct domain *d, unsigned int memflags)
+{
+    return d && MEMF_get_node(memflags) == NUMA_NO_NODE &&
+           !nodes_subset(node_online_map, d->node_affinity);
+}
+
+static nodeid_t nearest_node(const nodemask_t *home, const nodemask_t *others)
+{
+    unsigned int from, to, least = UINT_MAX;
+    nodeid_t nearest = NUMA_NO_NODE;
+
+    for_each_node_mask ( to, *others )
+        for_each_node_mask ( from, *home )
+        {
+            unsigned int distance = __node_distance(from, to);
+
+            if ( distance < least )
+            {
+                least = distance;
+                nearest = to;
+            }
+        }
+
+    return nearest;
+}
+
+static struct page_info *get_buddy_near_home(
+    unsigned int zone_lo, unsigned int zone_hi, unsigned int order,
+    unsigned int memflags, const struct domain *d)
+{
+    nodemask_t home = d->node_affinity, others = NODE_MASK_NONE;
+    unsigned int at_home = memflags | MEMF_exact_node, node, zone;
+    struct page_info *pg;
+
+    ASSERT(spin_is_locked(&heap_lock));
+
+    /*
+     * A domain builder falls back to smaller pages, which its nodes may still
+     * have, and whose scrubbing can be preempted.
+     */
+    if ( order > HOME_SCRUB_ORDER && !d->creation_finished &&
+         system_state == SYS_STATE_active )
+        return get_free_buddy(zone_lo, zone_hi, order, at_home, d);
+
+    pg = get_any_buddy(zone_lo, zone_hi, order, at_home, d);
+    if ( pg || (memflags & MEMF_exact_node) )
+        return pg;
+
+    /* Leave out full nodes first: the search by distance is quadratic. */
+    nodes_and(home, home, node_online_map);
+    for_each_online_node ( node )
+        for ( zone = zone_lo; avail[node] && zone <= zone_hi; zone++ )
+            if ( avail[node][zone] >> order )
+            {
+                if ( !nodemask_test(node, &home) )
+                    node_set(node, others);
+                break;
+            }
+
+    while ( !pg && (node = nearest_node(&home, &others)) != NUMA_NO_NODE )
+    {
+        node_clear(node, others);
+        pg = get_any_buddy(zone_lo, zone_hi, order, at_home | MEMF_node(node),
+                           d);
+    }
+
+    return pg;
+}
+
+/* What a domain can get from a node, as the DMA reserve goes last of all. */
+unsigned long avail_node_guest_pages(unsigned int node)
+{
+    unsigned int zone = dma_bitsize ? bits_to_zone(dma_bitsize) : MEMZONE_XEN;
+    unsigned long pages = 0;
+
+    while ( avail[node] && ++zone < NR_ZONES )
+        pages += ACCESS_ONCE(avail[node][zone]);
+
+    return pages;
+}
+
+#else
+
+#define wants_home_memory(d, memflags) false
+#define get_buddy_near_home get_any_buddy
+
+#endif
+
+/*
+ * Local variables:
+ * mode: C
+ * c-file-style: "BSD"
+ * c-basic-offset: 4
+ * tab-width: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
