@@ -101,7 +101,7 @@ static bool equal_within(const libxl_bitmap *a, const libxl_bitmap *b,
  */
 static int mirror_in_soft_affinity(libxl__gc *gc, uint32_t domid,
                                    const libxl_bitmap *old_nodes,
-                                   const libxl_bitmap *new_nodes)
+                                   const libxl_bitmap *new_nodes, int own_soft)
 {
     libxl_bitmap any_node, online, old, new;
     libxl_vcpuinfo *vcpus = NULL;
@@ -134,7 +134,7 @@ static int mirror_in_soft_affinity(libxl__gc *gc, uint32_t domid,
         const libxl_bitmap *soft = &vcpus[i].cpumap_soft;
 
         if (equal_within(soft, &online, &online) ||
-            equal_within(soft, &old, &online))
+            (i >= own_soft && equal_within(soft, &old, &online)))
             rc = libxl_set_vcpuaffinity(CTX, domid, i, NULL, &new);
     }
 
@@ -149,7 +149,7 @@ static int mirror_in_soft_affinity(libxl__gc *gc, uint32_t domid,
 }
 
 int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
-                            const libxl_bitmap *nodemap)
+                            const libxl_bitmap *nodemap, int own_soft)
 {
     libxl_bitmap old, new;
     bool scheduled = false;
@@ -177,7 +177,7 @@ int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
     }
 
     if (!scheduled)
-        rc = mirror_in_soft_affinity(gc, domid, &old, &new);
+        rc = mirror_in_soft_affinity(gc, domid, &old, &new, own_soft);
 
  out:
     libxl_bitmap_dispose(&new);
@@ -264,7 +264,7 @@ int libxl_domain_set_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
     GC_INIT(ctx);
     int rc;
 
-    rc = libxl__set_nodeaffinity(gc, domid, nodemap);
+    rc = libxl__set_nodeaffinity(gc, domid, nodemap, 0);
     if (!rc)
         libxl__warn_unless_reachable(gc, domid, nodemap);
 
@@ -312,9 +312,12 @@ int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
     rc = libxl__set_domain_configuration(gc, domid, &new);
     if (rc) goto out;
 
-    rc = libxl_domain_set_nodeaffinity(ctx, domid, nodemap);
+    rc = libxl__set_nodeaffinity(gc, domid, nodemap,
+                                 old.b_info.num_vcpu_soft_affinity);
     if (rc)
         libxl__set_domain_configuration(gc, domid, &old);
+    else
+        libxl__warn_unless_reachable(gc, domid, nodemap);
 
  out:
     if (lock)

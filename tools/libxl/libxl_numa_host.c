@@ -81,10 +81,17 @@ static const char *reservation_prefix(libxl__gc *gc)
     return GCSPRINTF("%s/numa-reservation.", libxl__run_dir_path());
 }
 
-libxl__flock *libxl__numa_reserve(libxl__gc *gc, uint32_t domid)
+/* The time keeps the name from being that of a domain since destroyed. */
+libxl__flock *libxl__numa_reserve(libxl__gc *gc, uint32_t domid, uint64_t nodes)
 {
-    return libxl__lock_file(gc, GCSPRINTF("%s%"PRIu32, reservation_prefix(gc),
-                                          domid));
+    struct timeval now;
+
+    if (libxl__gettimeofday(gc, &now))
+        return NULL;
+
+    return libxl__lock_file(gc, GCSPRINTF("%s%"PRIu32".%"PRIx64".%lx%05lx",
+                                          reservation_prefix(gc), domid, nodes,
+                                          (long)now.tv_sec, (long)now.tv_usec));
 }
 
 /* Removes a reservation that its maker no longer holds. */
@@ -149,16 +156,17 @@ static void subtract_reservations(libxl__gc *gc, const libxl_dominfo *domains,
         return;
 
     for (i = 0; i < found.gl_pathc; i++) {
-        uint32_t domid = atoi(found.gl_pathv[i] + strlen(prefix));
+        uint32_t domid;
 
-        if (domid == ignored || !is_held(gc, found.gl_pathv[i]))
+        if (sscanf(found.gl_pathv[i] + strlen(prefix), "%"SCNu32".%"SCNx64,
+                   &domid, &nodes) != 2 ||
+            !is_held(gc, found.gl_pathv[i]) || domid == ignored)
             continue;
 
         for (j = 0; j < nr_domains; j++) {
             const libxl_dominfo *d = &domains[j];
 
-            if (d->domid == domid && d->max_memkb > d->current_memkb &&
-                !libxl__numa_domain_nodes(gc, domid, &nodes))
+            if (d->domid == domid && d->max_memkb > d->current_memkb)
                 take_evenly(taken, host, nodes,
                             d->max_memkb - d->current_memkb);
         }
@@ -178,7 +186,7 @@ static int read_nodes(libxl__gc *gc, numa_host *host)
 
     rc = read_memkb(gc, LIBXL_TOOLSTACK_DOMID, XEN_NUMA_SCOPE_FREE_PAGES,
                     free_kb);
-    if (rc && rc != ERROR_NI)
+    if (rc && rc != ERROR_NI && rc != ERROR_DOMAIN_NOTFOUND)
         return rc;
 
     nodes = libxl_get_numainfo(CTX, &nr_nodes);

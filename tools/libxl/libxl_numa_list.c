@@ -25,6 +25,11 @@ static int is_by_hand(libxl__gc *gc, uint32_t domid, bool *by_hand_r)
 
     CTX_UNLOCK;
     libxl_domain_config_dispose(&d_config);
+
+    /* There is no lock to take for a domain that has just gone. */
+    if (!lock)
+        return libxl_domain_info(CTX, NULL, domid) ?: rc;
+
     return rc == ERROR_JSON_CONFIG_EMPTY ? 0 : rc;
 }
 

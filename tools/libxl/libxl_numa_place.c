@@ -61,6 +61,15 @@ struct placement {
 
 static bool is_automatic(const libxl_domain_build_info *info)
 {
+    int i;
+
+    /* Vcpus that are pinned apart need memory wherever each of them is. */
+    for (i = 1; i < info->num_vcpu_hard_affinity; i++) {
+        if (!libxl_bitmap_equal(&info->vcpu_hard_affinity[0],
+                                &info->vcpu_hard_affinity[i], 0))
+            return false;
+    }
+
     return libxl_defbool_val(info->numa_placement) && !info->nodemap.size &&
            !info->cpumap.size && !info->num_vcpu_soft_affinity;
 }
@@ -118,76 +127,15 @@ static int place(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config)
                                 &info->nodemap);
 }
 
-int libxl__numa_place_domain(libxl__gc *gc, uint32_t domid,
-                             libxl_domain_config *d_config,
-                             libxl__domain_build_state *state)
-{
-    libxl_domain_build_info *info = &d_config->b_info;
-    libxl__flock *lock;
-    unsigned int nr_nodes = 0;
-    int rc = 0;
-
-    /* The domain keeps its memory, so it keeps its nodes. */
-    if (state->soft_reset)
-        return 0;
-
-    if (libxl_defbool_val(info->numa_placement) && !is_automatic(info))
-        LOGD(WARN, domid, "Can't run NUMA placement, as a soft affinity or a "
-             "node affinity has been specified explicitly");
-
-    if (!xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) && nr_nodes == 1)
-        return info->nodemap.size ?
-            libxl__set_nodeaffinity(gc, domid, &info->nodemap) : 0;
-
-    lock = libxl__numa_lock_host(gc);
-    if (!lock)
-        return ERROR_LOCK_FAIL;
-
-    if (is_automatic(info))
-        rc = place(gc, domid, d_config);
-    if (!rc && info->nodemap.size)
-        rc = libxl__set_nodeaffinity(gc, domid, &info->nodemap);
-    if (rc) goto out;
-
-    /* The size of the reservation.  The exact maximum is set later. */
-    if (xc_domain_setmaxmem(CTX->xch, domid, info->target_memkb)) {
-        LOGED(ERROR, domid, "Couldn't set max memory");
-        rc = ERROR_FAIL;
-        goto out;
-    }
-
-    state->strict_nodes = libxl_domain_config_has_strict_nodes(d_config);
-    state->numa_reservation = libxl__numa_reserve(gc, domid);
-    if (!state->numa_reservation)
-        rc = ERROR_LOCK_FAIL;
-
- out:
-    libxl__unlock_file(lock);
-    return rc;
-}
-
-void libxl__numa_release(libxl__domain_build_state *state)
-{
-    if (state->numa_reservation)
-        libxl__unlock_file(state->numa_reservation);
-    state->numa_reservation = NULL;
-}
-
-int libxl__numa_check_room(libxl__gc *gc, uint32_t domid,
-                           const libxl_domain_build_info *info,
-                           const libxl__domain_build_state *state)
+static int check_room(libxl__gc *gc, uint32_t domid,
+                      const libxl_domain_build_info *info, uint64_t nodes)
 {
     numa_host *host;
-    uint64_t nodes, free_kb;
+    uint64_t free_kb;
     int rc;
 
-    if (!state->strict_nodes)
-        return 0;
-
     GCNEW(host);
-    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, domid,
-                              host) ?:
-         libxl__numa_domain_nodes(gc, domid, &nodes);
+    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, domid, host);
     if (rc) return rc;
 
     nodes &= host->eligible;
@@ -199,6 +147,79 @@ int libxl__numa_check_room(libxl__gc *gc, uint32_t domid,
          "node(s) %s can give %"PRIu64" MiB", info->target_memkb / 1024,
          nodes_text(gc, nodes), free_kb / 1024);
     return ERROR_NOMEM;
+}
+
+/* The host's lock is held. */
+static int reserve(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config,
+                   libxl__domain_build_state *state)
+{
+    const libxl_domain_build_info *info = &d_config->b_info;
+    uint64_t nodes = 0;
+    int i, rc = 0;
+
+    for (i = 0; i < info->num_vnuma_nodes; i++)
+        nodes |= UINT64_C(1) << info->vnuma_nodes[i].pnode;
+    if (!nodes)
+        rc = libxl__numa_domain_nodes(gc, domid, &nodes);
+
+    state->strict_nodes = libxl_domain_config_has_strict_nodes(d_config);
+    if (!rc && state->strict_nodes)
+        rc = check_room(gc, domid, info, nodes);
+    if (rc) return rc;
+
+    /* The size of the reservation.  The exact maximum is set later. */
+    if (xc_domain_setmaxmem(CTX->xch, domid, info->target_memkb)) {
+        LOGED(ERROR, domid, "Couldn't set max memory");
+        return ERROR_FAIL;
+    }
+
+    state->numa_reservation = libxl__numa_reserve(gc, domid, nodes);
+    return state->numa_reservation ? 0 : ERROR_LOCK_FAIL;
+}
+
+int libxl__numa_place_domain(libxl__gc *gc, uint32_t domid,
+                             libxl_domain_config *d_config,
+                             libxl__domain_build_state *state)
+{
+    libxl_domain_build_info *info = &d_config->b_info;
+    libxl__flock *lock = NULL;
+    unsigned int nr_nodes = 0;
+    int rc = 0;
+
+    /* The domain keeps its memory, so it keeps its nodes. */
+    if (state->soft_reset)
+        return 0;
+
+    if (libxl_defbool_val(info->numa_placement) && !is_automatic(info))
+        LOGD(WARN, domid, "Can't run NUMA placement, as a soft, node or "
+             "per-vcpu hard affinity has been specified explicitly");
+
+    /* With one node there is nothing to choose or reserve. */
+    if (xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) || nr_nodes > 1) {
+        lock = libxl__numa_lock_host(gc);
+        if (!lock)
+            return ERROR_LOCK_FAIL;
+    }
+
+    if (lock && is_automatic(info))
+        rc = place(gc, domid, d_config);
+    if (!rc && info->nodemap.size)
+        rc = libxl__set_nodeaffinity(gc, domid, &info->nodemap,
+                                     info->num_vcpu_soft_affinity);
+
+    if (lock) {
+        rc = rc ?: reserve(gc, domid, d_config, state);
+        libxl__unlock_file(lock);
+    }
+
+    return rc;
+}
+
+void libxl__numa_release(libxl__domain_build_state *state)
+{
+    if (state->numa_reservation)
+        libxl__unlock_file(state->numa_reservation);
+    state->numa_reservation = NULL;
 }
 
 int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
@@ -218,6 +239,9 @@ int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
 
     rc = libxl__numa_domain_memory(gc, domid, memkb) ?:
          libxl__numa_domain_nodes(gc, domid, &nodes);
+    if (rc == ERROR_NI && state->strict_nodes)
+        LOGD(WARN, domid, "Node memory is strict, but this hypervisor cannot "
+             "say where the memory went");
     if (rc)
         return rc == ERROR_NI ? 0 : rc;
 

@@ -61,7 +61,12 @@ typedef struct {
     numa_set best, best_with[NUMA_MAX_NODES];
 } numa_choice;
 
+/* These are not part of libxl's interface.  A test may say otherwise. */
+#ifndef NUMA_POLICY_EXPORTED
 #pragma GCC visibility push(hidden)
+#else
+#pragma GCC visibility push(default)
+#endif
 
 /* Spreads each domain's vcpus over its nodes, by their pool_cores. */
 void numa_add_load(numa_host *host, const numa_domain *domains, size_t nr);

@@ -41,22 +41,43 @@ static nodeid_t nearest_node(const nodemask_t *home, const nodemask_t *others)
     return nearest;
 }
 
+static unsigned long avail_in_zones(unsigned int node, unsigned int zone_lo,
+                                    unsigned int zone_hi)
+{
+    unsigned long pages = 0;
+
+    for ( ; avail[node] && zone_lo <= zone_hi; zone_lo++ )
+        pages += ACCESS_ONCE(avail[node][zone_lo]);
+
+    return pages;
+}
+
+static unsigned int last_reserved_zone(void)
+{
+    return dma_bitsize ? bits_to_zone(dma_bitsize) : MEMZONE_XEN;
+}
+
 static struct page_info *get_buddy_near_home(
     unsigned int zone_lo, unsigned int zone_hi, unsigned int order,
     unsigned int memflags, const struct domain *d)
 {
     nodemask_t home = d->node_affinity, others = NODE_MASK_NONE;
-    unsigned int at_home = memflags | MEMF_exact_node, node, zone;
+    unsigned int at_home = memflags | MEMF_exact_node, node;
+    unsigned long left_at_home = 0;
     struct page_info *pg;
+    /* A domain builder asks for smaller pages if it is refused superpages. */
+    bool can_refuse = order >= HOME_SCRUB_ORDER && !d->creation_finished &&
+                      system_state == SYS_STATE_active;
 
     ASSERT(spin_is_locked(&heap_lock));
 
-    /*
-     * A domain builder falls back to smaller pages, which its nodes may still
-     * have, and whose scrubbing can be preempted.
-     */
-    if ( order > HOME_SCRUB_ORDER && !d->creation_finished &&
-         system_state == SYS_STATE_active )
+    /* This is the retry after a refusal, which is no cause to use the reserve. */
+    if ( can_refuse && zone_lo <= last_reserved_zone() &&
+         zone_hi > last_reserved_zone() )
+        return NULL;
+
+    /* Scrubbing smaller pages can be preempted. */
+    if ( can_refuse && order > HOME_SCRUB_ORDER )
         return get_free_buddy(zone_lo, zone_hi, order, at_home, d);
 
     pg = get_any_buddy(zone_lo, zone_hi, order, at_home, d);
@@ -66,13 +87,17 @@ static struct page_info *get_buddy_near_home(
     /* Leave out full nodes first: the search by distance is quadratic. */
     nodes_and(home, home, node_online_map);
     for_each_online_node ( node )
-        for ( zone = zone_lo; avail[node] && zone <= zone_hi; zone++ )
-            if ( avail[node][zone] >> order )
-            {
-                if ( !nodemask_test(node, &home) )
-                    node_set(node, others);
-                break;
-            }
+    {
+        unsigned long pages = avail_in_zones(node, zone_lo, zone_hi);
+
+        if ( nodemask_test(node, &home) )
+            left_at_home += pages;
+        else if ( pages >> order )
+            node_set(node, others);
+    }
+
+    if ( can_refuse && (left_at_home >> order) )
+        return NULL;
 
     while ( !pg && (node = nearest_node(&home, &others)) != NUMA_NO_NODE )
     {
@@ -87,13 +112,7 @@ static struct page_info *get_buddy_near_home(
 /* What a domain can get from a node, as the DMA reserve goes last of all. */
 unsigned long avail_node_guest_pages(unsigned int node)
 {
-    unsigned int zone = dma_bitsize ? bits_to_zone(dma_bitsize) : MEMZONE_XEN;
-    unsigned long pages = 0;
-
-    while ( avail[node] && ++zone < NR_ZONES )
-        pages += ACCESS_ONCE(avail[node][zone]);
-
-    return pages;
+    return avail_in_zones(node, last_reserved_zone() + 1, NR_ZONES - 1);
 }
 
 #else
