@@ -10,7 +10,7 @@ VENV := build/venv
 .NOTPARALLEL:
 
 help: ## list the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{ printf "  make %-8s %s\n", $$1, $$2 }'
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 packages:
 	$(call install)
@@ -26,7 +26,7 @@ test: packages ## run the tests [ARGS='-k pool']
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim]
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement]
 	$(call install,python3-matplotlib valgrind)
 	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') $(if $(PART),--part '$(PART)') $(ARGS)
 

@@ -126,7 +126,8 @@ def tools(flavour: str) -> Path:
         if not (source(flavour) / "config/Tools.mk").exists():
             run("./configure", *CONFIGURE, cwd=source(flavour), env=_environment(flavour))
         for folder in TOOLS:
-            _make(flavour, f"tools/{folder}", "install", "debug=n")
+            # abidiff reads the libraries' types.
+            _make(flavour, f"tools/{folder}", "install", "debug=n", "EXTRA_CFLAGS_XEN_TOOLS=-g")
 
     return _build(flavour, "tools", make, "tools", "xen/include/public")
 

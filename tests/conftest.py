@@ -1,8 +1,10 @@
+import fcntl
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
+from scripts.common import BUILD
 from tests.lab.host import PANIC, boot
 from tests.lab.qemu import Machine
 from tests.lab.shapes import SHAPES
@@ -16,6 +18,18 @@ def pytest_addoption(parser):
         choices=("xen", "tools", "both"),
         help="run on stock Xen, stock tools or both, to see a test fail without the series",
     )
+
+
+@pytest.fixture(autouse=True)
+def cores(request):
+    """A test marked `alone` waits for the others' turn to end, and keeps new ones out."""
+    (BUILD / "locks").mkdir(parents=True, exist_ok=True)
+    with (BUILD / "locks/queue").open("w") as queue, (BUILD / "locks/cores").open("w") as held:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        alone = request.node.get_closest_marker("alone")
+        fcntl.flock(held, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield
 
 
 @pytest.fixture(scope="session")

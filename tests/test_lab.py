@@ -95,6 +95,7 @@ def test_make_shell_gives_a_prompt_with_working_examples():
     assert shell.exitstatus == 0
 
 
+@pytest.mark.alone
 def test_make_demo():
     demo = subprocess.run(["make", "demo"], cwd=ROOT, capture_output=True, text=True, check=False)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import overhead, report, simulated
+from tests.bench import overhead, placement, report, simulated
 from tests.bench.cases import CASES, SCHEDULERS, Case
 from tests.bench.measured import measure
 from tests.bench.results import FORMAT, RUNS, Result
@@ -87,11 +87,19 @@ def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None
     write(folder, "sim", text, missed, results=results, latency=latency, instructions=instructions)
 
 
+def time_placement(folder: Path) -> None:
+    slowest = {nodes: placement.slowest_milliseconds(nodes) for nodes in (2, 8, 12, 16, 32, 64)}
+    rows = [[str(nodes), f"{ms:.2f}"] for nodes, ms in slowest.items()]
+    text = "### Placement among 1,000 domains\n\n" + report.table(["nodes", "slowest, ms"], rows)
+    missed = [f"{nodes} nodes: {ms:.0f} ms, over 50" for nodes, ms in slowest.items() if ms > 50]
+    write(folder, "placement", text, missed, milliseconds=slowest)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--case", default="*", help="a name, or a pattern with *")
     parser.add_argument("--sched", choices=SCHEDULERS)
-    parser.add_argument("--part", choices=("lab", "sim"))
+    parser.add_argument("--part", choices=("lab", "sim", "placement"))
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
     parser.add_argument("--out", type=Path, default=BUILD / "bench")
     args = parser.parse_args()
@@ -101,10 +109,12 @@ def main() -> None:
         raise Failure(f"no case is {args.case!r}; there are {', '.join(c.name for c in CASES)}")
     scheds = [args.sched] if args.sched else SCHEDULERS
     args.out.mkdir(parents=True, exist_ok=True)
-    if args.part != "sim":
+    if args.part in (None, "lab"):
         in_lab(cases, scheds, args.seconds, args.out)
-    if args.part != "lab":
+    if args.part in (None, "sim"):
         in_simulator(cases, scheds, args.out)
+    if args.part == "placement" or not (args.part or args.case != "*"):
+        time_placement(args.out)
     say(f"The results are in {args.out}. Throughput is modelled: see docs/benchmark.md")
 
 

@@ -55,7 +55,7 @@ class Choice(Structure):
 def _policy() -> ctypes.CDLL:
     source = ROOT / "tools/libxl/libxl_numa_policy.c"
     # libxl keeps these functions to itself.
-    flags = ("-shared", "-fPIC", "-DNUMA_POLICY_VISIBLE")
+    flags = ("-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED")
     return ctypes.CDLL(str(compile_c("placement", source, *flags)))
 
 

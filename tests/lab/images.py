@@ -69,17 +69,17 @@ def vmlinux() -> Path:
     return cached("vmlinux", [packed], unpack)
 
 
-def _compile(name: str, program: Path, *flags: str | Path, needs: Iterable[Path] = ()) -> Path:
+def compile_c(name: str, program: Path, *flags: str | Path, needs: Iterable[Path] = ()) -> Path:
     inputs = [program, *program.parent.glob("*.h"), *needs]
     return cached(name, inputs, lambda out: run(*CC, program, *flags, "-o", out))
 
 
 def plugin() -> Path:
-    return _compile("plugin", HERE / "native/plugin.c", "-shared", "-fPIC")
+    return compile_c("plugin", HERE / "native/plugin.c", "-shared", "-fPIC")
 
 
 def _load_guest(flavour: str) -> Path:
-    return _compile(
+    return compile_c(
         f"load-{flavour}", HERE / "native/guest.c", f"-I{build.source(flavour)}/xen/include/public",
         "-m32", "-ffreestanding", "-nostdlib", "-static", "-fno-pic", "-fno-stack-protector",
         "-mgeneral-regs-only", "-Wl,-Ttext-segment=0x100000,--build-id=none",
@@ -91,10 +91,10 @@ def _dom0_programs(flavour: str) -> dict[str, Path]:
     usr = build.tools(flavour) / "usr"
     flags = (
         f"-I{usr}/include", f"-L{usr}/lib", f"-Wl,-rpath-link={usr}/lib", "-D__XEN_TOOLS__",
-        "-lxenlight", "-lxenctrl", "-lxencall", "-lxentoollog",
+        "-lxenlight", "-lxenctrl", "-lxencall", "-lxenforeignmemory", "-lxentoollog",
     )  # fmt: skip
     return {
-        f"usr/bin/{program.stem}": _compile(
+        f"usr/bin/{program.stem}": compile_c(
             f"{program.stem}-{flavour}", program, *flags, needs=[usr / "lib/libxenlight.so"]
         )
         for program in sorted(HERE.glob("dom0/*.c"))
@@ -126,7 +126,7 @@ def _cpio(name: str, files: Mapping[str, Path]) -> Path:
 
 
 @cache
-def initramfs(tools: str, linux_guests: bool) -> Path:
+def initramfs(tools: str, linux_guests: bool, stock_xl_too: bool = False) -> Path:
     dist = build.tools(tools)
     busybox = {"bin/busybox": Path("/bin/busybox")}
     programs = {name: dist / name for name in PROGRAMS} | _dom0_programs(tools)
@@ -144,4 +144,10 @@ def initramfs(tools: str, linux_guests: bool) -> Path:
     if linux_guests:
         files["guests/vmlinux"] = vmlinux()
         files["guests/initrd"] = _cpio("guest", {**busybox, "init": HERE / "dom0/guest-init"})
-    return _cpio(f"dom0-{tools}{'-linux' * linux_guests}", files)
+    if stock_xl_too:
+        stock = build.tools("stock") / "usr"
+        for name, path in _libraries([stock / "sbin/xl"], stock / "lib").items():
+            if path.is_relative_to(stock):
+                files[f"stock/{Path(name).name}"] = path
+        files["stock/xl"] = stock / "sbin/xl"
+    return _cpio(f"dom0-{tools}{'-linux' * linux_guests}{'-stock' * stock_xl_too}", files)

@@ -20,7 +20,9 @@ class Machine:
     xen: str = "patched"
     tools: str = "patched"
     xen_arguments: str = ""
+    linux_arguments: str = ""
     linux_guests: bool = False
+    stock_xl_too: bool = False  # in /stock, with its libraries
 
 
 def _topology(shape: Shape) -> list[str]:
@@ -43,17 +45,17 @@ def _topology(shape: Shape) -> list[str]:
     return argv
 
 
-def command(machine: Machine, folder: Path, port: str, linux_arguments: str = "") -> list[str]:
+def command(machine: Machine, folder: Path, port: str) -> list[str]:
     """To be run in `folder`, where Xen's console goes to xen.log; `port` is dom0's ttyS1."""
     # QEMU splits these names at spaces and commas, so it gets short relative ones.
     for name, image in (
         ("xen", images.xen(machine.xen)),
         ("vmlinux", images.vmlinux()),
-        ("initramfs", images.initramfs(machine.tools, machine.linux_guests)),
+        ("initramfs", images.initramfs(machine.tools, machine.linux_guests, machine.stock_xl_too)),
         ("plugin.so", images.plugin()),
     ):
         (folder / name).symlink_to(image)
-    dom0 = "512M" if machine.linux_guests else "320M"
+    dom0 = "576M" if machine.linux_guests else "320M"
     xen = f"{XEN_ARGUMENTS} dom0_mem={dom0},max:{dom0} sched={machine.sched}"
     return [
         # The kernel ends QEMU when its parent dies, however that happens.
@@ -62,7 +64,7 @@ def command(machine: Machine, folder: Path, port: str, linux_arguments: str = ""
         "-accel", "tcg,thread=multi", "-M", "q35", "-cpu", CPU,
         "-m", f"{sum(machine.shape.memory)}M", *_topology(machine.shape),
         "-kernel", "xen", "-append", f"{xen} {machine.xen_arguments}",
-        "-initrd", f"vmlinux {LINUX_ARGUMENTS} {linux_arguments},initramfs",
+        "-initrd", f"vmlinux {LINUX_ARGUMENTS} {machine.linux_arguments},initramfs",
         "-serial", "file:xen.log", "-serial", port,
         "-plugin", "./plugin.so,ledger=ledger",
     ]  # fmt: skip

@@ -19,12 +19,12 @@ def main() -> None:
     parser.add_argument("--flavour", choices=FLAVOURS, default="patched")
     args = parser.parse_args()
     shape = SHAPES[args.host]
-    machine = qemu.Machine(shape, args.sched, args.flavour, args.flavour, linux_guests=True)
+    machine = qemu.Machine(shape, args.sched, args.flavour, args.flavour, linux_arguments="lab_shell", linux_guests=True)
 
     with tempfile.TemporaryDirectory(prefix="xen-lab-") as name:
         folder = Path(name)
         Ledger(folder / "ledger", shape)
-        argv = qemu.command(machine, folder, "mon:stdio", "lab_shell")
+        argv = qemu.command(machine, folder, "mon:stdio")
         say(f"Booting {args.host}. Xen's console is {folder}/xen.log; Ctrl-A X ends QEMU at once")
         if subprocess.run(argv, cwd=folder, check=False).returncode:
             raise Failure("QEMU failed")

@@ -6,6 +6,7 @@ import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from scripts.common import Failure
 from tests.lab.host import Host
@@ -68,9 +69,13 @@ def affinities(host: Host, name: str) -> set[str]:
     return {vcpu.affinity for vcpu in vcpu_list(host, name)}
 
 
+def numa_list(host: Host, *names: str) -> Any:
+    return json.loads(host.run(shlex.join(["xl", "numa-list", "-j", *names])))
+
+
 def pages_by_node(host: Host, name: str) -> dict[int, int]:
     """Xen's own walk over a domain's pages (debug key `u`); nodes without any are left out."""
-    domid = host.run(f"xl domid {name}").strip()
+    domid = name if name.isdigit() else host.run(f"xl domid {name}").strip()
     (lines,) = re.findall(
         rf"Domain {domid} \(total.*\n((?:.* Node \d+: \d+\n)+)", host.debug_key("u")
     )

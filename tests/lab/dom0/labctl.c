@@ -7,12 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <libxl.h>
 #include <libxl_utils.h>
 #include <xencall.h>
 #include <xenctrl.h>
+#include <xenforeignmemory.h>
 
 static xc_interface *xch;
 static libxl_ctx *ctx;
@@ -79,6 +81,40 @@ static int stagger(const long *arg, int nr)
         rc |= xc_domain_unpause(xch, arg[i]) | usleep(arg[0]);
 
     return rc;
+}
+
+/* DOMID REASON */
+static int shut_down(const long *arg, int nr)
+{
+    return xc_domain_shutdown(xch, arg[0], arg[1]);
+}
+
+/* DOMID: mark every 64th page of a load guest; print how many had the mark. */
+static int mark(const long *arg, int nr)
+{
+    static const char text[] = "marked by labctl";
+    xenforeignmemory_handle *memory = xenforeignmemory_open(NULL, 0);
+    xc_domaininfo_t info;
+    unsigned int found = 0;
+
+    if ( !memory || xc_domain_getinfolist(xch, arg[0], 1, &info) != 1 )
+        return 1;
+
+    for ( xen_pfn_t gfn = 1024; gfn < info.tot_pages - 1024; gfn += 64 )
+    {
+        char *page = xenforeignmemory_map(memory, arg[0],
+                                          PROT_READ | PROT_WRITE, 1, &gfn, NULL);
+
+        if ( !page )
+            return 1;
+        found += !memcmp(page, text, sizeof(text));
+        memcpy(page, text, sizeof(text));
+        xenforeignmemory_unmap(memory, page, 1);
+    }
+
+    printf("%u\n", found);
+
+    return 0;
 }
 
 /* DOMID NODE: set and get through one-byte maps with other data after them. */
@@ -200,6 +236,8 @@ int main(int argc, char **argv)
         { "pause", pause_all, 0 },
         { "prepare", prepare, 0 },
         { "stagger", stagger, 1 },
+        { "shutdown", shut_down, 2 },
+        { "mark", mark, 1 },
         { "short-map", short_map, 2 },
         { "create-on", create_on, 1 },
 #ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
