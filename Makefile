@@ -5,8 +5,13 @@ FLAVOUR          ?= patched
 INSTALL_PACKAGES ?= yes
 install = $(if $(filter yes,$(INSTALL_PACKAGES)),@scripts/install-packages $(1))
 VENV := build/venv
+TESTING := python3-matplotlib valgrind sysbench abigail-tools dpkg-dev
+# What Debian's xen package needs beyond our own build.
+PACKAGING := build-essential debhelper dh-exec dh-python file rdfind lsb-release bcc gcc-multilib \
+	libext2fs-dev seabios libaio-dev pkg-config libzstd-dev pandoc ocaml ocaml-findlib
 
-.PHONY: help packages demo shell test bench lint build tree export series clean
+.PHONY: help packages demo shell test bench stress fuzz lint build deb check-deb
+.PHONY: tree export series check-series clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -22,13 +27,26 @@ shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2
 	@$(PYTHON) -m tests.lab.shell --flavour '$(FLAVOUR)' $(if $(HOST),--host '$(HOST)') $(if $(SCHED),--sched '$(SCHED)')
 
 test: packages ## run the tests [ARGS='-k pool']
-	$(call install,python3-matplotlib valgrind)
+	$(call install,$(TESTING))
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement]
-	$(call install,python3-matplotlib valgrind)
-	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') $(if $(PART),--part '$(PART)') $(ARGS)
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement ACCEL=kvm]
+	$(call install,$(TESTING))
+	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') \
+		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
+
+stress: packages ## long runs of random operations, on a hypervisor with UBSAN [SEED=1]
+	$(call install,$(TESTING))
+	@$(PYTHON) -m scripts.build ubsan hypervisor
+	@$(PYTHON) -m pytest --numprocesses 2 -m stress -rP $(ARGS)
+
+fuzz: packages ## libFuzzer on the parser of node lists, for a minute
+	$(call install,clang-14 libclang-rt-14-dev)
+	@mkdir -p build/fuzz/corpus
+	clang-14 -g -O1 -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-Itools/xl tests/fuzz/nodelist.c tools/xl/xl_nodelist.c -o build/fuzz/nodelist
+	cd build/fuzz && ./nodelist -max_total_time=60 -max_len=200 -verbosity=0 -print_final_stats=1 corpus
 
 lint: packages ## ruff, mypy and shellcheck
 	$(call install,python3-matplotlib python3-venv shellcheck)
@@ -42,6 +60,14 @@ lint: packages ## ruff, mypy and shellcheck
 build: packages ## an install tree in build/FLAVOUR/dist [FLAVOUR=patched|stock|debug]
 	@$(PYTHON) -m scripts.build '$(FLAVOUR)'
 
+deb: packages ## Debian's Xen packages with the series, in build/deb [XEN_VERSION=]
+	$(call install,$(PACKAGING))
+	@$(PYTHON) -m scripts.deb
+
+check-deb: packages ## boot those packages, with Debian's own xl and libvirt too
+	$(call install,$(TESTING) libvirt-clients)
+	@$(PYTHON) -m pytest -m packages $(ARGS)
+
 tree: packages ## Xen with a commit a patch, in build/tree
 	@$(PYTHON) -m scripts.tree
 
@@ -51,5 +77,9 @@ export: ## store the commits of build/tree as the series
 series: packages ## the series as mail, in build/series
 	@$(PYTHON) -m scripts.mail
 
+check-series: packages ## build each patch, then with the option off, XSM, the shim and Arm64 [FROM=1]
+	$(call install,checkpolicy)
+	@$(PYTHON) -m scripts.check_series $(or $(FROM),1)
+
 clean: ## remove what was compiled; keeps downloads, results and build/tree
-	rm -rf build/patched build/stock build/debug build/lab build/sim
+	rm -rf build/patched build/stock build/debug build/ubsan build/check build/fuzz build/lab build/sim

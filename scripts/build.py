@@ -26,6 +26,12 @@ CONFIGURE = [
 ]  # fmt: skip
 KCONFIG = ["CONFIG_EXPERT=y", "CONFIG_UNSUPPORTED=y", "CONFIG_SCHED_NULL=y", "CONFIG_SCHED_RTDS=y"]
 KCONFIG_DEBUG = ["CONFIG_DEBUG=y", "CONFIG_DEBUG_LOCKS=y", "CONFIG_SCRUB_DEBUG=n"]
+KCONFIG_OF = {
+    "patched": ["CONFIG_DEBUG=n"],
+    "stock": ["CONFIG_DEBUG=n"],
+    "debug": KCONFIG_DEBUG,
+    "ubsan": [*KCONFIG_DEBUG, "CONFIG_UBSAN=y"],
+}
 # In build order.
 TOOLS = ("include", "libs", "xenstore", "console", "helpers", "xl", "misc", "xentrace", "xentop")
 
@@ -38,12 +44,12 @@ def dist(flavour: str) -> Path:
     return BUILD / flavour / "dist"
 
 
-def _environment(flavour: str) -> dict[str, str]:
+def environment(folder: Path) -> dict[str, str]:
     return {
         "PATH": "/usr/lib/ccache:/usr/sbin:/usr/bin:/sbin:/bin",
         # Relative paths let the flavours share objects.
         "CCACHE_DIR": str(BUILD / "ccache"),
-        "CCACHE_BASEDIR": str(source(flavour)),
+        "CCACHE_BASEDIR": str(folder),
         "CCACHE_NOHASHDIR": "1",
         # Our own make's variables mean other things to Xen's.
         "MAKEFLAGS": "",
@@ -56,15 +62,15 @@ def _environment(flavour: str) -> dict[str, str]:
 def _make(flavour: str, folder: str, *arguments: str) -> None:
     run(
         "make", f"-j{JOBS}", "-C", source(flavour) / folder, *arguments,
-        f"DESTDIR={dist(flavour)}", env=_environment(flavour),
+        f"DESTDIR={dist(flavour)}", env=environment(source(flavour)),
     )  # fmt: skip
 
 
 @cache
 def unpack(flavour: str) -> str:
     """Put the flavour's source in place, with any edits in build/tree; return its git tree."""
-    if flavour not in FLAVOURS:
-        raise Failure(f"there is no flavour {flavour!r}; choose from {', '.join(FLAVOURS)}")
+    if flavour not in KCONFIG_OF:
+        raise Failure(f"there is no flavour {flavour!r}; choose from {', '.join(KCONFIG_OF)}")
     with locked("tree"):
         return _unpack(flavour)
 
@@ -106,7 +112,7 @@ def _build(
 
 @cache
 def hypervisor(flavour: str) -> Path:
-    options = "\n".join(KCONFIG + (KCONFIG_DEBUG if flavour == "debug" else ["CONFIG_DEBUG=n"]))
+    options = "\n".join(KCONFIG + KCONFIG_OF[flavour])
 
     def make() -> None:
         # A .config that is written anew has everything recompiled.
@@ -124,7 +130,7 @@ def hypervisor(flavour: str) -> Path:
 def tools(flavour: str) -> Path:
     def make() -> None:
         if not (source(flavour) / "config/Tools.mk").exists():
-            run("./configure", *CONFIGURE, cwd=source(flavour), env=_environment(flavour))
+            run("./configure", *CONFIGURE, cwd=source(flavour), env=environment(source(flavour)))
         for folder in TOOLS:
             # abidiff reads the libraries' types.
             _make(flavour, f"tools/{folder}", "install", "debug=n", "EXTRA_CFLAGS_XEN_TOOLS=-g")
@@ -135,4 +141,5 @@ def tools(flavour: str) -> Path:
 if __name__ == "__main__":
     with command_line():
         hypervisor(sys.argv[1])
-        print(tools(sys.argv[1]))
+        if sys.argv[2:] != ["hypervisor"]:
+            print(tools(sys.argv[1]))

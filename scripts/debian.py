@@ -62,9 +62,17 @@ def _download(into: Path, *request: str) -> None:
         partial.rename(into)
 
 
+def versions_listed(showsrc: str) -> list[str]:
+    return sorted(set(re.findall(r"^Version: (\S+)$", showsrc, re.M)))
+
+
+def xen_listing() -> str:
+    return run("apt-cache", "showsrc", "xen", *_apt_options())
+
+
 def require_listed(version: str, showsrc: str) -> None:
     """Fail, naming the versions on offer, unless `apt-cache showsrc` lists this one."""
-    offered = sorted(set(re.findall(r"^Version: (\S+)$", showsrc, re.M)))
+    offered = versions_listed(showsrc)
     if version not in offered:
         raise Failure(
             f"Debian's archive has no source for Xen {version}. Choose one of these with "
@@ -83,7 +91,7 @@ def xen_tarball(version: str) -> Path:
     folder = DOWNLOADS / f"xen_{version}"
     if not folder.is_dir():
         with step(f"Downloading the source of Xen {version}"):
-            require_listed(version, run("apt-cache", "showsrc", "xen", *_apt_options()))
+            require_listed(version, xen_listing())
             _download(folder, "source", "--download-only", f"xen={version}")
     (tarball,) = folder.glob("*.orig.tar.*")
     if version == PINNED_VERSION:
@@ -91,20 +99,27 @@ def xen_tarball(version: str) -> Path:
     return tarball
 
 
-def linux() -> Path:
-    """Debian's current kernel and its Xen modules, unpacked. The cloud kernel cannot be dom0."""
-    unpacked = DOWNLOADS / "linux"
-    if not unpacked.is_dir():
-        with step("Downloading Debian's kernel"):
-            depends = run("apt-cache", "depends", "linux-image-amd64", *_apt_options())
-            package = re.findall(r"Depends: (linux-image-\S+)", depends)[0]
-            work = DOWNLOADS / "linux.partial"
+def unpacked(name: str, *packages: str) -> Path:
+    """The files of binary packages that are not to be installed on this machine."""
+    root = DOWNLOADS / name
+    if not root.is_dir():
+        with step(f"Downloading {', '.join(packages)}"):
+            work = DOWNLOADS / f"{name}.partial"
             shutil.rmtree(work, ignore_errors=True)
-            _download(work, "download", package)
-            run("dpkg-deb", "--extract", next(work.glob("*.deb")), work / "all")
-            (work / "kept").mkdir()
-            for file in [*work.glob("all/boot/vmlinuz-*"), *work.glob("all/**/xen*.ko")]:
-                shutil.copy(file, work / "kept")
-            (work / "kept").rename(unpacked)
+            _download(work, "download", *packages)
+            for package in work.glob("*.deb"):
+                run("dpkg-deb", "--extract", package, work / "root")
+            (work / "root").rename(root)
             shutil.rmtree(work)
-    return unpacked
+    return root
+
+
+@cache
+def linux(pattern: str) -> Path:
+    """A file of Debian's current kernel. The cloud kernel cannot be dom0."""
+    root = DOWNLOADS / "kernel"
+    if not root.is_dir():
+        depends = run("apt-cache", "depends", "linux-image-amd64", *_apt_options())
+        unpacked(root.name, re.findall(r"Depends: (linux-image-\S+)", depends)[0])
+    (path,) = root.rglob(pattern)
+    return path

@@ -2,7 +2,7 @@
 
 from scripts.build import FLAVOURS
 from scripts.common import command_line
-from tests.lab import images
+from tests.lab import images, initramfs
 from tests.sim.program import program
 
 if __name__ == "__main__":
@@ -10,6 +10,6 @@ if __name__ == "__main__":
         for flavour in FLAVOURS:
             images.xen(flavour)
         for tools in ("patched", "stock"):
-            images.initramfs(tools, linux_guests=False)
+            initramfs.dom0(tools)
         for flavour in (*FLAVOURS, "fixed"):
             program(flavour)

@@ -112,26 +112,3 @@ def test_one_node_hosts_are_as_before(lab, shape, arguments):
 
     assert xl.affinities(host, "g1 g2") == {"all / all / all"}
     assert "This host's nodes: 0\n" in host.attempt("xl node-affinity g1 1").err
-
-
-@pytest.mark.parametrize(
-    ("arguments", "answer"),
-    [
-        ("0 0 0 1 0 0", "wrote 1"),
-        ("0 0 0 0 0 1", "wrote 0"),
-        ("0 0 0 0xffffffff 0 0", "has 2 wrote 2"),
-        ("0 0 0 2 1 0", "Invalid argument"),
-        ("0 0 1 2 0 0", "Invalid argument"),
-        ("0 1 0 9 0 0", "has 4 wrote 4"),
-        ("0 1 0xffffffff 3 0 0", "No such file"),
-        ("0 99 0 2 0 0", "Invalid argument"),
-        ("0 2 0 64 0 0", "has 2 wrote 2"),
-        ("0 2 1 64 0 0", "Invalid argument"),
-        ("0 3 0 1 0 0", "has 2 wrote 1"),
-        ("0 3 0 2 0 1", "Bad address"),
-        ("0 0 0 2 0 1", "Bad address"),
-        ("999 0 0 2 0 0", "No such process"),
-    ],
-)
-def test_the_statistics_call_checks_every_field(lab, arguments, answer):
-    assert answer in lab().run(f"labctl raw-stats {arguments}")

@@ -13,7 +13,7 @@ STOCK_XL = "LD_LIBRARY_PATH=/stock /stock/xl"
 
 @pytest.fixture
 def host(lab):
-    return lab("crossed", linux_guests=True, stock_xl_too=True)
+    return lab("crossed", extras=("linux", "stock-xl"))
 
 
 def nodes(host, name=NAME):

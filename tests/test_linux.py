@@ -7,7 +7,7 @@ from tests.lab import xl
 
 @pytest.mark.parametrize("kind", ["pv", "pvh"])
 def test_linux_is_placed_and_a_hotplugged_vcpu_goes_home(lab, kind):
-    host = lab("crossed", sched="credit", linux_guests=True)
+    host = lab("crossed", sched="credit", extras=("linux",))
     name = f"linux-{kind}"
     host.run(f"xl create {name}.cfg maxvcpus=2 node_affinity=1")
     xl.wait_for_linux(host, name)

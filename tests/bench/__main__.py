@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import overhead, placement, report, simulated
-from tests.bench.cases import CASES, SCHEDULERS, Case
+from tests.bench import nested, overhead, placement, report, simulated
+from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
 from tests.bench.results import FORMAT, RUNS, Result
+from tests.lab import hardware
+from tests.lab.qemu import Machine
 from tests.sim.program import program
 
 T = TypeVar("T")
@@ -34,19 +37,31 @@ def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
         yield item
 
 
-def write(folder: Path, part: str, text: str, missed: Sequence[str], **data: object) -> None:
-    verdict = "".join(f"- {miss}\n" for miss in missed) or "None.\n"
-    text += f"### Targets missed\n\n{verdict}"
+def write(folder: Path, part: str, text: str, missed: Sequence[str] | None, **data: object) -> None:
+    if missed is not None:
+        text += "### Targets missed\n\n" + ("".join(f"- {miss}\n" for miss in missed) or "None.\n")
     (folder / f"{part}.md").write_text(text)
     (folder / f"{part}.json").write_text(json.dumps({"format": FORMAT, **data}, default=asdict))
     print(text, flush=True)
 
 
 def in_lab(cases: list[Case], scheds: Sequence[str], seconds: float, folder: Path) -> None:
+    # A compiler would starve the lab.
+    for flavour in ("stock", "patched"):
+        Machine(xen=flavour, tools=flavour).images()
     runs = (result for sched in scheds for result in measure(cases, sched, RUNS, seconds))
     results = list(progress("Real Xen", runs, len(cases) * len(scheds) * len(RUNS)))
     write(folder, "lab", report.tables(results), report.all_misses(results), results=results)
     report.plot(results, folder / "lab.png")
+
+
+def under_kvm(scheds: Sequence[str], folder: Path) -> None:
+    binding = hardware.bind(os.sched_getaffinity(0))
+    say(f"Using CPUs {binding.cpus} of this machine's nodes {binding.nodes}")
+    runs = (score for sched in scheds for score in nested.measure(binding, sched, seconds=20))
+    total = len(scheds) * len(MODES) * len(nested.WORKLOADS) * len(nested.GUESTS)
+    scores = list(progress("Linux guests", runs, total))
+    write(folder, "kvm", report.scores(scores), None, binding=binding, scores=scores)
 
 
 def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None:
@@ -100,6 +115,7 @@ def main() -> None:
     parser.add_argument("--case", default="*", help="a name, or a pattern with *")
     parser.add_argument("--sched", choices=SCHEDULERS)
     parser.add_argument("--part", choices=("lab", "sim", "placement"))
+    parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
     parser.add_argument("--out", type=Path, default=BUILD / "bench")
     args = parser.parse_args()
@@ -109,6 +125,10 @@ def main() -> None:
         raise Failure(f"no case is {args.case!r}; there are {', '.join(c.name for c in CASES)}")
     scheds = [args.sched] if args.sched else SCHEDULERS
     args.out.mkdir(parents=True, exist_ok=True)
+    if args.accel == "kvm":
+        under_kvm(scheds, args.out)
+        say(f"The results are in {args.out}")
+        return
     if args.part in (None, "lab"):
         in_lab(cases, scheds, args.seconds, args.out)
     if args.part in (None, "sim"):

@@ -1,5 +1,6 @@
 """Results as Markdown tables and a plot."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from tests.bench.cases import CASES, MODES
+from tests.bench.nested import WORKLOADS, Score
 from tests.bench.overhead import Comparison
 from tests.bench.results import RUNS, Result, misses
 
@@ -68,6 +70,19 @@ def tables(results: Sequence[Result]) -> str:
                     row.append(_cell(runs[-1], "ceiling", scale, digits).split()[0])
             text += f"### {setting}: {title}\n\n{table(header, rows)}"
     return text
+
+
+def scores(results: Sequence[Score]) -> str:
+    """Each cell is the mean over the guests, and their standard deviation."""
+    groups: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for score in results:
+        cell = f"{statistics.mean(score.guests):.0f} ±{statistics.stdev(score.guests):.0f}"
+        groups[f"{score.sched}: {WORKLOADS[score.workload]}"][len(score.guests)].append(cell)
+    header = ["guests", *(TITLES[mode] for mode in MODES)]
+    return "".join(
+        f"### {title}\n\n" + table(header, [[str(count), *row] for count, row in rows.items()])
+        for title, rows in groups.items()
+    )
 
 
 def comparisons(what: str, rows: Sequence[Comparison]) -> str:

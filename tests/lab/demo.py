@@ -3,7 +3,7 @@
 from scripts.common import Failure, command_line, say, step
 from tests.bench.cases import Case, spread
 from tests.bench.measured import measure
-from tests.lab import images, xl
+from tests.lab import xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
 from tests.lab.shapes import SHAPES
@@ -62,9 +62,8 @@ def compare() -> None:
 
 
 def main() -> None:
-    machine = Machine(SHAPES["crossed"], linux_guests=True)
-    images.xen(machine.xen)
-    images.initramfs(machine.tools, machine.linux_guests)
+    machine = Machine(SHAPES["crossed"], extras=("linux",))
+    machine.images()
     say("Booting Xen on an emulated host of 4 nodes with 2 pCPUs each")
     with boot(machine) as host:
         tour(host)

@@ -118,6 +118,8 @@ def boot(machine: Machine) -> Iterator[Host]:
         try:
             host = Host(machine, folder, process, ours.fileno(), ledger)
             host.expect("\036ready\036", "boot", timeout=240)
+            if machine.binding:
+                machine.binding.pin_threads(process.pid)
             yield host
         finally:
             process.kill()

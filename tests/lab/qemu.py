@@ -4,11 +4,17 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.lab import images
+from tests.lab import images, initramfs, packaged
+from tests.lab.hardware import Binding
 from tests.lab.shapes import SHAPES, Shape
 
 # Without rdrand, each `xl create` waits seconds for entropy.
-CPU = "qemu64,+svm,+npt,+rdrand"
+EMULATED = (
+    "-accel", "tcg,thread=multi", "-cpu", "qemu64,+svm,+npt,+rdrand",
+    "-plugin", "./plugin.so,ledger=ledger",
+)  # fmt: skip
+# The threads get names, by which they are bound to real CPUs.
+KVM = ("-accel", "kvm", "-cpu", "host", "-name", "lab,debug-threads=on")
 XEN_ARGUMENTS = "console=com1 dom0_max_vcpus=1 spec-ctrl=no bootscrub=0 noreboot"
 LINUX_ARGUMENTS = "console=hvc0 quiet mitigations=off cryptomgr.notests"
 
@@ -21,18 +27,32 @@ class Machine:
     tools: str = "patched"
     xen_arguments: str = ""
     linux_arguments: str = ""
-    linux_guests: bool = False
-    stock_xl_too: bool = False  # in /stock, with its libraries
+    extras: tuple[str, ...] = ()  # of initramfs.EXTRAS
+    binding: Binding | None = None  # real nodes: KVM, and no plugin
+
+    def images(self) -> dict[str, Path]:
+        """Builds them if need be. The flavour "deb" is what `make deb` made."""
+        return {
+            "xen": packaged.xen() if self.xen == "deb" else images.xen(self.xen),
+            "vmlinux": images.vmlinux(),
+            "initramfs": (
+                packaged.dom0() if self.tools == "deb" else initramfs.dom0(self.tools, self.extras)
+            ),
+            "plugin.so": images.plugin(),
+        }
 
 
-def _topology(shape: Shape) -> list[str]:
+def _topology(shape: Shape, binding: Binding | None) -> list[str]:
     sockets = [node // shape.nodes_a_socket for node in shape.node_of_cpu]
     cores = max(Counter(sockets).values())
     argv = ["-smp", f"{len(sockets)},sockets={len(set(sockets))},cores={cores}"]
     for node in shape.nodes:
         memory = ""
         if shape.memory[node]:
-            argv += ["-object", f"memory-backend-ram,id=ram{node},size={shape.memory[node]}M"]
+            backend = f"memory-backend-ram,id=ram{node},size={shape.memory[node]}M"
+            if binding:
+                backend += f",host-nodes={binding.nodes[node]},policy=bind,prealloc=on"
+            argv += ["-object", backend]
             memory = f",memdev=ram{node}"
         argv += ["-numa", f"node,nodeid={node}{memory}"]
     for cpu, (node, socket) in enumerate(zip(shape.node_of_cpu, sockets, strict=True)):
@@ -48,23 +68,17 @@ def _topology(shape: Shape) -> list[str]:
 def command(machine: Machine, folder: Path, port: str) -> list[str]:
     """To be run in `folder`, where Xen's console goes to xen.log; `port` is dom0's ttyS1."""
     # QEMU splits these names at spaces and commas, so it gets short relative ones.
-    for name, image in (
-        ("xen", images.xen(machine.xen)),
-        ("vmlinux", images.vmlinux()),
-        ("initramfs", images.initramfs(machine.tools, machine.linux_guests, machine.stock_xl_too)),
-        ("plugin.so", images.plugin()),
-    ):
+    for name, image in machine.images().items():
         (folder / name).symlink_to(image)
-    dom0 = "576M" if machine.linux_guests else "320M"
+    dom0 = "576M" if machine.extras or machine.tools == "deb" else "320M"
     xen = f"{XEN_ARGUMENTS} dom0_mem={dom0},max:{dom0} sched={machine.sched}"
     return [
         # The kernel ends QEMU when its parent dies, however that happens.
         "setpriv", "--pdeathsig", "KILL",
-        "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
-        "-accel", "tcg,thread=multi", "-M", "q35", "-cpu", CPU,
-        "-m", f"{sum(machine.shape.memory)}M", *_topology(machine.shape),
+        "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-M", "q35",
+        *(KVM if machine.binding else EMULATED),
+        "-m", f"{sum(machine.shape.memory)}M", *_topology(machine.shape, machine.binding),
         "-kernel", "xen", "-append", f"{xen} {machine.xen_arguments}",
         "-initrd", f"vmlinux {LINUX_ARGUMENTS} {machine.linux_arguments},initramfs",
         "-serial", "file:xen.log", "-serial", port,
-        "-plugin", "./plugin.so,ledger=ledger",
     ]  # fmt: skip

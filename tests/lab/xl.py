@@ -11,13 +11,25 @@ from typing import Any
 from scripts.common import Failure
 from tests.lab.host import Host
 from tests.lab.ledger import Work
+from tests.lab.qemu import LINUX_ARGUMENTS
+
+
+def _config(settings: dict[str, object]) -> str:
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
 
 
 def load_config(guest: int, load: str = "", **settings: object) -> str:
     """The config of a load guest named gN, which the ledger counts as guest N."""
     defaults = {"name": f"g{guest}", "type": "pvh", "kernel": "/guests/load", "memory": 32}
-    config = {**defaults, "vcpus": 2, "cmdline": f"id={guest} {load}", **settings}
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items())
+    return _config({**defaults, "vcpus": 2, "cmdline": f"id={guest} {load}", **settings})
+
+
+def work_config(name: str, workload: str, **settings: object) -> str:
+    """The config of a Linux guest that runs a case of guest/lab-work."""
+    files = {"kernel": "/guests/vmlinux", "ramdisk": "/guests/initrd-work"}
+    cmdline = f"{LINUX_ARGUMENTS} lab_work={workload}"
+    defaults = {"name": name, "type": "pvh", "memory": 288, "vcpus": 2, "cmdline": cmdline}
+    return _config({**defaults, **files, **settings})
 
 
 def create_command(config: str, flags: str = "") -> str:
@@ -67,6 +79,11 @@ def vcpu_list(host: Host, name: str) -> list[Vcpu]:
 
 def affinities(host: Host, name: str) -> set[str]:
     return {vcpu.affinity for vcpu in vcpu_list(host, name)}
+
+
+def hold_page(host: Host, name: str, gfn: int) -> str:
+    """Map a page of the guest, as a backend would. Returns the id of the process that does."""
+    return host.run(f"(labctl hold $(xl domid {name}) {gfn} 2>/dev/null &) | head -n 1").strip()
 
 
 def numa_list(host: Host, *names: str) -> Any:

@@ -83,6 +83,13 @@ static int stagger(const long *arg, int nr)
     return rc;
 }
 
+static int free_pages(const long *arg, int nr)
+{
+    xc_physinfo_t host;
+
+    return xc_physinfo(xch, &host) || printf("%lu\n", host.free_pages) < 0;
+}
+
 /* DOMID REASON */
 static int shut_down(const long *arg, int nr)
 {
@@ -113,6 +120,56 @@ static int mark(const long *arg, int nr)
     }
 
     printf("%u\n", found);
+
+    return 0;
+}
+
+/* DOMID GFN: keep a page mapped until killed.  The domain cannot finish dying. */
+static int hold(const long *arg, int nr)
+{
+    xen_pfn_t gfn = arg[1];
+
+    if ( !xenforeignmemory_map(xenforeignmemory_open(NULL, 0), arg[0],
+                               PROT_READ, 1, &gfn, NULL) )
+        return 1;
+
+    printf("%d\n", getpid());
+    fclose(stdout);
+
+    return pause();
+}
+
+/* Prints the error, if there is one. */
+static bool raw_domctl(xencall_handle *call, struct xen_domctl *op)
+{
+    op->interface_version = XEN_DOMCTL_INTERFACE_VERSION;
+
+    if ( !xencall1(call, __HYPERVISOR_domctl, (uintptr_t)op) )
+        return true;
+
+    printf("%s\n", strerror(errno));
+
+    return false;
+}
+
+/* DOMID NODES NR_BITS BAD_POINTER: set the node affinity, with nothing checked. */
+static int raw_set(const long *arg, int nr)
+{
+    xencall_handle *call = xencall_open(NULL, 0);
+    struct xen_domctl *op = xencall_alloc_buffer(call, sizeof(*op));
+    long *nodes = xencall_alloc_buffer(call, 4096);
+
+    *nodes = arg[1];
+    *op = (struct xen_domctl){
+        .cmd = XEN_DOMCTL_setnodeaffinity,
+        .domain = arg[0],
+        .u.nodeaffinity.nodemap = {
+            .nr_bits = arg[2], .bitmap.p = arg[3] ? (void *)8 : nodes,
+        },
+    };
+
+    if ( raw_domctl(call, op) )
+        printf("done\n");
 
     return 0;
 }
@@ -202,7 +259,6 @@ static int raw_stats(const long *arg, int nr)
     memset(figures, 0xff, 4096);
     *op = (struct xen_domctl){
         .cmd = XEN_DOMCTL_get_numa_stats,
-        .interface_version = XEN_DOMCTL_INTERFACE_VERSION,
         .domain = arg[0],
         .u.numa_stats = {
             .scope = arg[1], .index = arg[2], .nr = arg[3], .pad = arg[4],
@@ -210,11 +266,8 @@ static int raw_stats(const long *arg, int nr)
         },
     };
 
-    if ( xencall1(call, __HYPERVISOR_domctl, (uintptr_t)op) )
-    {
-        printf("%s\n", strerror(errno));
+    if ( !raw_domctl(call, op) )
         return 0;
-    }
 
     while ( ~figures[written] )
         written++;
@@ -237,6 +290,9 @@ int main(int argc, char **argv)
         { "prepare", prepare, 0 },
         { "stagger", stagger, 1 },
         { "shutdown", shut_down, 2 },
+        { "free-pages", free_pages, 0 },
+        { "hold", hold, 2 },
+        { "raw-set", raw_set, 4 },
         { "mark", mark, 1 },
         { "short-map", short_map, 2 },
         { "create-on", create_on, 1 },
@@ -255,7 +311,7 @@ int main(int argc, char **argv)
         return 2;
 
     for ( int i = 2; i < argc; i++ )
-        arg[i - 2] = strtol(argv[i], NULL, 0);
+        arg[i - 2] = strtoul(argv[i], NULL, 0);
 
     for ( size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++ )
         if ( argc >= 2 + commands[i].min_args &&

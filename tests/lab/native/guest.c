@@ -3,12 +3,18 @@
  * The load guest: a 32-bit PVH kernel without paging, whose vCPUs do nothing
  * but work units (see work.h).
  *
- * Command line: id=N [burst=UNITS sleep=MS].  Without a sleep it is CPU-bound.
+ * Command line:
+ *   id=N                  The ledger counts it as guest N.
+ *   burst=UNITS sleep=MS  Without these it is CPU-bound.
+ *   flicker=UNITS         That often, take vCPU 1 down or bring it up.
+ *   domctl=CMD            Make that call on dom0.  The errno becomes its id.
  */
 #include <stdint.h>
 
 #define __XEN_INTERFACE_VERSION__ __XEN_LATEST_INTERFACE_VERSION__
+#define __XEN_TOOLS__
 #include <xen.h>
+#include <domctl.h>
 #include <arch-x86/hvm/start_info.h>
 #include <hvm/hvm_vcpu.h>
 #include <memory.h>
@@ -26,7 +32,7 @@ static volatile union {
     shared_info_t info;
     uint8_t page[PAGE_SIZE];
 } shared __attribute__((aligned(PAGE_SIZE)));
-static uint32_t id, burst, sleep_ms, nr_pages;
+static uint32_t id, burst, sleep_ms, flicker, nr_pages;
 
 asm ( ".pushsection .note.Xen, \"a\", @note\n"
       ".long 4, 4, 18\n" /* XEN_ELFNOTE_PHYS32_ENTRY */
@@ -78,6 +84,10 @@ static REGPARM void work(uint32_t vcpu)
                           "S" (page * PAGE_SIZE + slot - WORK_MAGIC)
                        : "eax" );
 
+        if ( flicker && !vcpu && !(done % flicker) )
+            hypercall(__HYPERVISOR_vcpu_op,
+                      done / flicker & 1 ? VCPUOP_down : VCPUOP_up, 1, 0);
+
         if ( sleep_ms && done >= burst )
         {
             /* Between 0.5 and 1.5 of the mean, or guests fall into step. */
@@ -119,6 +129,9 @@ static REGPARM void boot(const struct hvm_start_info *start)
         .domid = DOMID_SELF,
         .space = XENMAPSPACE_shared_info,
     };
+    static xen_domctl_t domctl = {
+        .interface_version = XEN_DOMCTL_INTERFACE_VERSION,
+    };
     static vcpu_hvm_context_t context = {
         .mode = VCPU_HVM_MODE_32B,
         .cpu_regs.x86_32 = {
@@ -135,6 +148,10 @@ static REGPARM void boot(const struct hvm_start_info *start)
     burst = option(line, "burst=");
     sleep_ms = option(line, "sleep=");
     nr_pages = low_ram->size / PAGE_SIZE;
+    flicker = option(line, "flicker=");
+
+    if ( (domctl.cmd = option(line, "domctl=")) )
+        id = -hypercall(__HYPERVISOR_domctl, (uint32_t)&domctl, 0, 0);
 
     map.gpfn = (uint32_t)&shared / PAGE_SIZE;
     hypercall(__HYPERVISOR_memory_op, XENMEM_add_to_physmap, (uint32_t)&map, 0);

@@ -1,0 +1,89 @@
+"""`make deb`: Debian's own Xen packages, with the series added."""
+
+import email.utils
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from scripts import build, debian, mail
+from scripts.common import BUILD, JOBS, ROOT, Failure, command_line, run, say, step
+from scripts.tree import Tree
+
+PACKAGES = BUILD / "deb"
+# Sorts after the version that it is built on, and before Debian's next one.
+SUFFIX = "+numa1"
+
+
+def newer_versions(version: str, showsrc: str) -> list[str]:
+    compare = ("dpkg", "--compare-versions")
+    return [
+        listed
+        for listed in debian.versions_listed(showsrc)
+        if subprocess.run([*compare, listed, "gt", version], check=False).returncode == 0
+    ]
+
+
+def add_series(source: Path, mails: list[Path]) -> None:
+    """After Debian's own patches, which are applied already."""
+    patches = source / "debian/patches"
+    (patches / "node-affinity").mkdir()
+    for path in mails:
+        shutil.copy(path, patches / "node-affinity")
+        with (patches / "series").open("a") as series:
+            series.write(f"node-affinity/{path.name}\n")
+    try:
+        run("dpkg-source", "--before-build", source)
+    except Failure as failure:
+        applied = (source / ".pc/applied-patches").read_text()
+        name = next(path.name for path in mails if path.name not in applied)
+        raise Failure(f"{name} does not apply on Debian's patches: {failure}") from failure
+
+
+def add_changelog(source: Path, version: str, identity: dict[str, str]) -> None:
+    name = identity.get("GIT_AUTHOR_NAME", "Local build")
+    address = identity.get("GIT_AUTHOR_EMAIL", "root@localhost")
+    changelog = source / "debian/changelog"
+    changelog.write_text(
+        f"xen ({version}{SUFFIX}) UNRELEASED; urgency=medium\n\n"
+        "  * Add the node affinity series.\n\n"
+        f" -- {name} <{address}>  {email.utils.formatdate()}\n\n{changelog.read_text()}"
+    )
+
+
+def main() -> None:
+    version = debian.xen_version()
+    if newer := newer_versions(version, debian.xen_listing()):
+        say(
+            f"Warning: apt lists Xen {', '.join(newer)}, and {version} lacks any later security "
+            "fixes. For a real host, choose the newest with XEN_VERSION="
+        )
+    tree = Tree()
+    tree.update()
+    (dsc,) = debian.xen_tarball(version).parent.glob("*.dsc")
+    identity = mail.sender(ROOT)
+
+    # Not under build/: Xen's makefiles cannot take every path that a clone may have.
+    with tempfile.TemporaryDirectory(prefix="xen-deb-") as name:
+        scratch = Path(name)
+        source = scratch / "xen"
+        run("dpkg-source", "--no-copy", "--extract", dsc, source)
+        mail.write_series(tree, scratch / "mail", identity)
+        add_series(source, sorted((scratch / "mail").iterdir())[1:])
+        add_changelog(source, version, identity)
+        with step("Building Debian's packages, which takes some minutes"):
+            run(
+                "dpkg-buildpackage", "--build=binary", "--no-sign", "--no-pre-clean",
+                f"--jobs={JOBS}", cwd=source,
+                env={**build.environment(source), "DEB_BUILD_OPTIONS": "noautodbgsym"},
+            )  # fmt: skip
+        shutil.rmtree(PACKAGES, ignore_errors=True)
+        PACKAGES.mkdir()
+        for package in scratch.glob("*.deb"):
+            shutil.move(package, PACKAGES)
+    say(f"The packages are in {PACKAGES}; docs/install.md says how to install them")
+
+
+if __name__ == "__main__":
+    with command_line():
+        main()

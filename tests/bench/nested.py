@@ -1,0 +1,67 @@
+"""The comparison with Linux guests, for real NUMA nodes: nothing is modelled here."""
+
+import re
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from scripts.common import Failure
+from tests.bench.cases import MODES
+from tests.lab import xl
+from tests.lab.hardware import Binding
+from tests.lab.host import Host, boot
+from tests.lab.qemu import Machine
+
+WORKLOADS = {"memory": "sysbench memory, MiB a second for each guest", "fork": "fork, µs"}
+GUESTS = (2, 4, 6, 8, 10)
+EXTRAS = ("linux", "workloads")
+
+
+@dataclass(frozen=True)
+class Score:
+    sched: str
+    mode: str
+    workload: str
+    guests: list[float]  # the mean of each
+
+
+def start(host: Host, name: str, workload: str, mode: str, node: int) -> None:
+    # Stock placement ignores hard affinity, so pinning names the node for the memory too.
+    placement = {
+        "none": {"cpus_soft": "all"},
+        "pinned": {"cpus": f"node:{node}", "cpus_soft": f"node:{node}"},
+    }.get(mode, {})
+    host.run(xl.create_command(xl.work_config(name, workload, **placement)))
+
+
+def _results(host: Host, name: str) -> list[float]:
+    log = host.run(f"cat /var/log/xen/guest-{name}.log")
+    if "lab work has ended" in log:
+        raise Failure(f"the work in {name} has failed:\n{log[-2000:]}")
+    return [float(value) for value in re.findall(r"lab result ([\d.]+)\s", log)]
+
+
+def means(host: Host, names: Sequence[str], seconds: float) -> list[float]:
+    """Of what each guest reports from the time that all of them are at work."""
+    xl.wait_for("the guests' first results", lambda: all(_results(host, n) for n in names), 300)
+    # The result that is under way began before that.
+    old = {name: len(_results(host, name)) + 1 for name in names}
+    time.sleep(seconds)
+    xl.wait_for("results", lambda: all(_results(host, n)[old[n] :] for n in names), 300)
+    return [statistics.mean(_results(host, name)[old[name] :]) for name in names]
+
+
+def measure(binding: Binding, sched: str, seconds: float) -> Iterator[Score]:
+    for mode in MODES:
+        flavour = "patched" if mode == "ours" else "stock"
+        machine = Machine(binding.shape, sched, flavour, flavour, extras=EXTRAS, binding=binding)
+        with boot(machine) as host:
+            for workload in WORKLOADS:
+                names: list[str] = []
+                for count in GUESTS:
+                    for number in range(len(names), count):
+                        names.append(f"{workload}{number}")
+                        start(host, names[-1], workload, mode, number % 2)
+                    yield Score(sched, mode, workload, means(host, names, seconds))
+                host.run("lab-reset")

@@ -1,0 +1,359 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * stress SEED COUNT SCHEDULER: a random mix of operations, from several
+ * processes, until COUNT have succeeded.  New cpupools get that scheduler id.
+ * The processes race for the same domains and CPUs, so failures are expected.
+ * Prints a line for each kind: its name, successes and failures.
+ *
+ * stress reset: destroy the guests and cpupools, and give the CPUs back.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <libxl.h>
+#include <libxl_utils.h>
+#include <xenctrl.h>
+
+#define WORKERS     4
+#define MOST_GUESTS 8
+#define POOLS       3   /* With dom0's. */
+#define DOM0_CPUS   2   /* These stay in its cpupool. */
+#define GUEST_MIB   12
+#define BALLOON_GFN 0x10000
+#define BALLOON_MAX 1024
+
+#define ARRAY_SIZE(a) (sizeof(a) / sizeof(*(a)))
+
+static xc_interface *xch;
+static libxl_ctx *ctx;
+static unsigned int nr_cpus, nr_nodes, scheduler;
+static xc_domaininfo_t guests[2 * MOST_GUESTS];
+
+static unsigned int below(unsigned int limit)
+{
+    return random() % limit;
+}
+
+static int list_guests(void)
+{
+    return xc_domain_getinfolist(xch, 1, ARRAY_SIZE(guests), guests);
+}
+
+/* Also one that is half built or dying; an absent one if there is none. */
+static uint32_t any_guest(void)
+{
+    int nr = list_guests();
+
+    return nr > 0 ? guests[below(nr)].domain : 999;
+}
+
+static uint32_t any_domain(void)
+{
+    return below(8) ? any_guest() : 0;
+}
+
+static unsigned int any_cpu(void)
+{
+    return DOM0_CPUS + below(nr_cpus - DOM0_CPUS);
+}
+
+static uint64_t any_mask(unsigned int bits)
+{
+    return below(4) ? random() & ((1ul << bits) - 1) : ~0ul;
+}
+
+static int set_nodes(void)
+{
+    uint64_t nodes = below(2) ? 1ul << below(nr_nodes) : any_mask(nr_nodes);
+
+    return xc_domain_node_setaffinity(xch, any_domain(), (uint8_t *)&nodes);
+}
+
+static int pin(void)
+{
+    uint64_t hard[32] = { below(2) ? any_mask(nr_cpus) : ~0ul };
+    uint64_t soft[32] = { below(2) ? any_mask(nr_cpus) : ~0ul };
+
+    return xc_vcpu_setaffinity(xch, any_guest(), below(2), (uint8_t *)hard,
+                               (uint8_t *)soft, 1 + below(3));
+}
+
+static int set_share(void)
+{
+    libxl_domain_sched_params params;
+
+    libxl_domain_sched_params_init(&params);
+    params.weight = 64 << below(4);
+    params.cap = below(3) ? 0 : 50;
+
+    return libxl_domain_sched_params_set(ctx, any_guest(), &params);
+}
+
+static int pause_briefly(void)
+{
+    uint32_t domid = any_guest();
+
+    return xc_domain_pause(xch, domid) ?: xc_domain_unpause(xch, domid);
+}
+
+static int create_pool(void)
+{
+    uint32_t pool = 1 + below(POOLS - 1);
+
+    return xc_cpupool_create(xch, &pool, scheduler);
+}
+
+static int remove_pool(uint32_t pool)
+{
+    for ( int i = list_guests() - 1; i >= 0; i-- )
+        if ( guests[i].cpupool == pool )
+            xc_cpupool_movedomain(xch, 0, guests[i].domain);
+
+    for ( unsigned int cpu = DOM0_CPUS; cpu < nr_cpus; cpu++ )
+        if ( !xc_cpupool_removecpu(xch, pool, cpu) )
+            xc_cpupool_addcpu(xch, 0, cpu);
+
+    return xc_cpupool_destroy(xch, pool);
+}
+
+static int destroy_pool(void)
+{
+    return remove_pool(1 + below(POOLS - 1));
+}
+
+static int move_cpu(void)
+{
+    unsigned int cpu = any_cpu();
+
+    for ( uint32_t pool = 0; pool < POOLS; pool++ )
+        xc_cpupool_removecpu(xch, pool, cpu);
+
+    return xc_cpupool_addcpu(xch, below(POOLS), cpu);
+}
+
+static int move_to_pool(void)
+{
+    return xc_cpupool_movedomain(xch, below(POOLS), any_guest());
+}
+
+static int replug_cpu(void)
+{
+    unsigned int cpu = any_cpu();
+    int rc = xc_cpu_offline(xch, cpu);
+
+    usleep(below(50000));
+
+    return xc_cpu_online(xch, cpu) || rc;
+}
+
+/* Of dom0.  The guests take their own vCPUs down and up. */
+static int replug_vcpu(void)
+{
+    return system("cd /sys/devices/system/cpu/cpu1 &&"
+                  "echo 0 >online && echo 1 >online");
+}
+
+static int create(void)
+{
+    static const char *const loads[] = { "", "burst=5 sleep=30", "flicker=40" };
+    libxl_domain_config config;
+    libxl_domain_build_info *info = &config.b_info;
+    uint32_t domid;
+    char name[32];
+    int rc;
+
+    if ( list_guests() >= MOST_GUESTS )
+        return 1;
+
+    snprintf(name, sizeof(name), "s%lx", random());
+    libxl_domain_config_init(&config);
+    config.c_info.type = LIBXL_DOMAIN_TYPE_PVH;
+    config.c_info.name = strdup(name);
+    libxl_uuid_generate(&config.c_info.uuid);
+    libxl_domain_build_info_init_type(info, config.c_info.type);
+    info->kernel = strdup("/guests/load");
+    info->cmdline = strdup(loads[below(ARRAY_SIZE(loads))]);
+    info->max_memkb = GUEST_MIB << 10;
+    info->max_vcpus = 2 + below(2);
+
+    rc = libxl_domain_create_new(ctx, &config, &domid, NULL, NULL) ?:
+         xc_domain_setmaxmem(xch, domid, (GUEST_MIB + 8) << 10) ?:
+         xc_domain_unpause(xch, domid);
+    libxl_domain_config_dispose(&config);
+
+    return rc;
+}
+
+static int destroy(void)
+{
+    return list_guests() <= MOST_GUESTS / 2 ||
+           libxl_domain_destroy(ctx, any_guest(), NULL);
+}
+
+/* Above the memory that the guest reads. */
+static int balloon(void)
+{
+    unsigned int order = below(2) ? 9 : below(4);
+    xen_pfn_t gfn = BALLOON_GFN + (below(BALLOON_MAX >> order) << order);
+    uint32_t domid = any_guest();
+
+    /* Xen stops at the first page that is absent. */
+    for ( xen_pfn_t one = gfn; one < gfn + (1u << order); one++ )
+        xc_domain_decrease_reservation(xch, domid, 1, 0, &one);
+
+    return below(3) &&
+           xc_domain_populate_physmap_exact(xch, domid, 1, order, 0, &gfn);
+}
+
+static int save_and_restore(void)
+{
+    char command[64];
+
+    snprintf(command, sizeof(command), "lab-save-restore %u >&2", any_guest());
+
+    return system(command);
+}
+
+static int debug_key(void)
+{
+    return xc_send_debug_keys(xch, below(4) ? "r" : "u");
+}
+
+#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
+static int read_figures(void)
+{
+    uint64_t figures[8];
+    unsigned int scope = below(XEN_NUMA_SCOPE_FREE_PAGES + 1);
+
+    return xc_domain_numa_stats(xch, any_domain(), scope,
+                                scope == XEN_NUMA_SCOPE_VCPU ? below(2) : 0,
+                                figures, ARRAY_SIZE(figures)) < 0;
+}
+#endif
+
+static const struct {
+    const char *name;
+    int (*run)(void);
+    unsigned int weight;
+} kinds[] = {
+    { "create", create, 4 },
+    { "destroy", destroy, 3 },
+    { "save-and-restore", save_and_restore, 1 },
+    { "node-affinity", set_nodes, 70 },
+    { "pin", pin, 60 },
+    { "share", set_share, 15 },
+    { "pause", pause_briefly, 20 },
+    { "pool-create", create_pool, 15 },
+    { "pool-destroy", destroy_pool, 4 },
+    { "pool-cpu", move_cpu, 30 },
+    { "pool-move", move_to_pool, 40 },
+    { "pcpu-off-on", replug_cpu, 4 },
+    { "vcpu-off-on", replug_vcpu, 1 },
+    { "balloon", balloon, 20 },
+    { "debug-key", debug_key, 3 },
+#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
+    { "figures", read_figures, 20 },
+#endif
+};
+
+static struct {
+    unsigned int done, of_kind[ARRAY_SIZE(kinds)][2];
+} *tally;
+
+static void connect_to_xen(void)
+{
+    xentoollog_logger *log =
+        (void *)xtl_createlogger_stdiostream(stderr, XTL_CRITICAL, 0);
+    xc_physinfo_t host;
+
+    xch = xc_interface_open(log, NULL, 0);
+    if ( !xch || libxl_ctx_alloc(&ctx, LIBXL_VERSION, 0, log) ||
+         xc_physinfo(xch, &host) )
+        exit(2);
+
+    nr_cpus = host.max_cpu_id + 1;
+    nr_nodes = host.nr_nodes;
+}
+
+static void run_kind(unsigned int kind)
+{
+    bool failed = kinds[kind].run();
+
+    __atomic_add_fetch(&tally->of_kind[kind][failed], 1, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&tally->done, !failed, __ATOMIC_RELAXED);
+}
+
+static void work(unsigned int count)
+{
+    unsigned int total = 0;
+
+    for ( unsigned int kind = 0; kind < ARRAY_SIZE(kinds); kind++ )
+        total += kinds[kind].weight;
+
+    run_kind(0);
+
+    while ( __atomic_load_n(&tally->done, __ATOMIC_RELAXED) < count )
+    {
+        unsigned int kind = 0;
+
+        for ( int ticket = below(total); (ticket -= kinds[kind].weight) >= 0; )
+            kind++;
+        run_kind(kind);
+    }
+}
+
+static int reset(void)
+{
+    connect_to_xen();
+
+    for ( int i = list_guests() - 1; i >= 0; i-- )
+        libxl_domain_destroy(ctx, guests[i].domain, NULL);
+
+    for ( uint32_t pool = 1; pool < POOLS; pool++ )
+        remove_pool(pool);
+
+    for ( unsigned int cpu = DOM0_CPUS; cpu < nr_cpus; cpu++ )
+    {
+        xc_cpu_online(xch, cpu);
+        xc_cpupool_addcpu(xch, 0, cpu);
+    }
+
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    int status, rc = 0;
+
+    if ( argc == 2 && !strcmp(argv[1], "reset") )
+        return reset();
+
+    tally = mmap(NULL, sizeof(*tally), PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if ( argc != 4 || tally == MAP_FAILED )
+        return 2;
+    scheduler = atoi(argv[3]);
+
+    for ( unsigned int worker = 0; worker < WORKERS; worker++ )
+        if ( !fork() )
+        {
+            srandom(atoi(argv[1]) * WORKERS + worker);
+            connect_to_xen();
+            work(atoi(argv[2]));
+            return 0;
+        }
+
+    while ( wait(&status) > 0 )
+        rc |= !!status;
+
+    for ( unsigned int kind = 0; kind < ARRAY_SIZE(kinds); kind++ )
+        printf("%s %u %u\n", kinds[kind].name, tally->of_kind[kind][0],
+               tally->of_kind[kind][1]);
+
+    return rc;
+}

@@ -1,0 +1,126 @@
+"""The root file systems of dom0 and of the Linux guests."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from scripts import build, debian
+from scripts.common import run
+from tests.lab import images
+from tests.lab.images import HERE
+
+# A path inside, and the file that goes there.
+Files = dict[str, Path]
+
+PROGRAMS = (
+    "usr/sbin/xl",
+    "usr/sbin/xenstored",
+    "usr/sbin/xenconsoled",
+    "usr/sbin/xen-hptool",
+    "usr/sbin/xentop",
+    "usr/sbin/xentrace",
+    "usr/bin/xenalyze",
+    "usr/bin/xenstore-read",
+    "usr/bin/xenstore-write",
+    "usr/lib/xen/bin/xen-init-dom0",
+    "usr/lib/xen/bin/xenconsole",
+    "usr/lib/xen/bin/libxl-save-helper",
+)
+BUSYBOX = {"bin/busybox": Path("/bin/busybox")}
+
+
+def libraries(programs: Iterable[Path], *search: Path) -> Files:
+    listing = run("ldd", *programs, env={"LD_LIBRARY_PATH": ":".join(map(str, search))})
+    found = {f"usr/lib/{n}": Path(p) for n, p in re.findall(r"(\S+) => (/.+) \(0x", listing)}
+    for loaded in ("lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libgcc_s.so.1"):
+        found[loaded] = Path("/", loaded)
+    return found
+
+
+def modules(*names: str) -> Files:
+    return {f"lib/modules/{name}.ko": debian.linux(f"{name}.ko") for name in names}
+
+
+def cpio(name: str, files: Files) -> Path:
+    def pack(out: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            root = Path(scratch)
+            for folder in ("bin", "proc", "sys", "root"):
+                (root / folder).mkdir()
+            (root / "bin/sh").symlink_to("busybox")
+            for inside, outside in files.items():
+                (root / inside).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(outside, root / inside)
+            names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+            run("cpio", "-o", "-Hnewc", "-R0:0", "-O", out, cwd=root, stdin=names)
+
+    return images.cached(name, [Path(__file__), *files.values()], pack)
+
+
+def lab_files() -> Files:
+    """What every dom0 has, whoever built its Xen tools."""
+    return {
+        **BUSYBOX,
+        **modules("xen-privcmd", "xenfs", "xen-evtchn", "xen-gntdev", "xen-gntalloc"),
+        **{f"root/{path.name}": path for path in sorted(HERE.glob("examples/*"))},
+        **{f"usr/bin/{path.name}": path for path in sorted(HERE.glob("dom0/lab-*"))},
+        "init": HERE / "dom0/init",
+        "etc/xen/xl.conf": HERE / "dom0/xl.conf",
+        "guests/load": images.load_guest(),
+    }
+
+
+def built_tools(flavour: str) -> Files:
+    """Xen's tools, and dom0/*.c on the same libraries."""
+    usr = build.tools(flavour) / "usr"
+    flags = (
+        f"-I{usr}/include", f"-L{usr}/lib", f"-Wl,-rpath-link={usr}/lib", "-D__XEN_TOOLS__",
+        "-lxenlight", "-lxenctrl", "-lxencall", "-lxenforeignmemory", "-lxentoollog",
+    )  # fmt: skip
+    programs = {name: usr.parent / name for name in PROGRAMS}
+    for source in sorted(HERE.glob("dom0/*.c")):
+        programs[f"usr/bin/{source.stem}"] = images.compile_c(
+            f"{source.stem}-{flavour}", source, *flags, needs=[usr / "lib/libxenlight.so"]
+        )
+    return programs | libraries(programs.values(), usr / "lib")
+
+
+def linux_guest() -> Files:
+    initrd = cpio("guest", {**BUSYBOX, "init": HERE / "guest/init"})
+    return {"guests/vmlinux": images.vmlinux(), "guests/initrd": initrd}
+
+
+def workloads() -> Files:
+    """A larger initramfs for Linux guests, whose `lab_work=` picks a case of guest/lab-work."""
+    programs = {"usr/bin/sysbench": Path("/usr/bin/sysbench")}
+    for source in sorted(HERE.glob("guest/*.c")):
+        programs[f"usr/bin/{source.stem}"] = images.compile_c(source.stem, source)
+    files = {
+        **BUSYBOX,
+        **programs,
+        **libraries(programs.values()),
+        "init": HERE / "guest/init",
+        "usr/bin/lab-work": HERE / "guest/lab-work",
+    }
+    return {"guests/initrd-work": cpio("guest-work", files)}
+
+
+def stock_xl() -> Files:
+    """In /stock, with its libraries."""
+    usr = build.tools("stock") / "usr"
+    files = {"xl": usr / "sbin/xl"} | libraries([usr / "sbin/xl"], usr / "lib")
+    return {f"stock/{Path(n).name}": path for n, path in files.items() if path.is_relative_to(usr)}
+
+
+EXTRAS = {"linux": linux_guest, "workloads": workloads, "stock-xl": stock_xl}
+
+
+@cache
+def dom0(tools: str, extras: tuple[str, ...] = ()) -> Path:
+    files = lab_files() | built_tools(tools)
+    for extra in extras:
+        files |= EXTRAS[extra]()
+    return cpio("-".join(("dom0", tools, *extras)), files)

@@ -1,0 +1,80 @@
+"""The new and changed hypercalls, with what no library would give them."""
+
+import errno
+
+import pytest
+
+from tests.lab import xl
+
+SET_VCPU_AFFINITY, GET_VCPU_AFFINITY, MAX_VCPUS, SET_NODE_AFFINITY = 9, 25, 15, 68
+GET_NUMA_STATS = 20000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "answer"),
+    [
+        ("0 0 0 1 0 0", "wrote 1"),
+        ("0 0 0 0 0 1", "wrote 0"),
+        ("0 0 0 0xffffffff 0 0", "has 2 wrote 2"),
+        ("0 0 0 2 1 0", "Invalid argument"),
+        ("0 0 1 2 0 0", "Invalid argument"),
+        ("0 1 0 9 0 0", "has 4 wrote 4"),
+        ("0 1 0xffffffff 3 0 0", "No such file"),
+        ("0 99 0 2 0 0", "Invalid argument"),
+        ("0 2 0 64 0 0", "has 2 wrote 2"),
+        ("0 2 1 64 0 0", "Invalid argument"),
+        ("0 3 0 1 0 0", "has 2 wrote 1"),
+        ("0 3 0 2 0 1", "Bad address"),
+        ("0 0 0 2 0 1", "Bad address"),
+        ("999 0 0 2 0 0", "No such process"),
+    ],
+)
+def test_the_statistics_call_checks_every_field(lab, arguments, answer):
+    assert answer in lab().run(f"labctl raw-stats {arguments}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "answer", "nodes"),
+    [
+        ("1 64 0", "done", "0"),
+        ("1 1 0", "done", "0"),
+        ("1 0xfffffff0 0", "done", "0"),
+        ("0x8000000000000001 64 0", "done", "0"),
+        ("1 0 0", "Invalid argument", "1"),
+        ("0 64 0", "Invalid argument", "1"),
+        ("4 64 0", "Invalid argument", "1"),
+        ("1 64 1", "Bad address", "1"),
+    ],
+)
+def test_setting_the_node_affinity_checks_every_field(lab, arguments, answer, nodes):
+    host = lab()
+    xl.create(host, 1, node_affinity=1)
+
+    assert answer in host.run(f"labctl raw-set $(xl domid g1) {arguments}")
+    assert xl.affinities(host, "g1") == {f"all / all / {nodes}"}
+
+
+def test_a_dying_domain_and_then_an_absent_one(lab):
+    host = lab()
+    xl.create(host, 1, node_affinity=1)
+    domid = host.run("xl domid g1").strip()
+    holder = xl.hold_page(host, "g1", 1000)
+    calls = [f"raw-set {domid} 1 64 0", *(f"raw-stats {domid} {scope} 0 4 0 0" for scope in range(4))]
+
+    host.run("xl destroy g1")
+    dying = [host.run(f"labctl {call}").split()[0] for call in calls]
+    host.run(f"xl vcpu-list; xl numa-list; xl vcpu-pin {domid} all 1 2; kill {holder}")
+    xl.wait_for("the domain to go", lambda: not xl.domains(host), timeout=10)
+
+    assert dying == ["done", "has", "has", "has", "has"]
+    assert {host.run(f"labctl {call}") for call in calls} == {"No such process\n"}
+
+
+@pytest.mark.parametrize(
+    "command", [SET_VCPU_AFFINITY, GET_VCPU_AFFINITY, MAX_VCPUS, SET_NODE_AFFINITY, GET_NUMA_STATS]
+)
+def test_a_guest_is_refused(lab, command):
+    host = lab()
+    xl.create(host, 9, f"domctl={command}", vcpus=1)
+
+    assert list(xl.settled(host).by("guest")) == [errno.EPERM]

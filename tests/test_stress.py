@@ -1,0 +1,71 @@
+"""Random operations from several processes at once. `make stress` runs the long ones."""
+
+import os
+import re
+from collections import Counter
+
+import pytest
+
+from tests.lab import xl
+
+SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
+SEED = int(os.environ.get("SEED", "1"))
+ROUND = 1000
+
+
+def free_pages(host):
+    return int(host.run("labctl free-pages"))
+
+
+def check_counters(host):
+    host.run("labctl pause $(xl list | awk 'NR > 2 { print $(NF - 4) }') || true")
+    for domain in xl.numa_list(host)["domains"][1:]:
+        domid = str(domain["domid"])
+        counted = {node: kb // 4 for node, kb in enumerate(domain["memkb"]) if kb}
+        assert counted == xl.pages_by_node(host, domid)
+        assert domain["home_ns"] + domain["away_ns"] <= domain["run_ns"]
+        ran = sum(vcpu.seconds for vcpu in xl.vcpu_list(host, domid))
+        assert domain["run_ns"] / 1e9 == pytest.approx(ran, abs=0.2)
+
+
+def play(host, seed, count, pools):
+    out = host.run(f"stress {seed} {count} {SCHEDULER_IDS[pools]} 2>/dev/null", timeout=600)
+    check_counters(host)
+    host.run("stress reset")
+    xl.wait_for("the guests to go", lambda: not xl.domains(host), timeout=30)
+    return Counter({name: int(done) for name, done, _ in map(str.split, out.splitlines())})
+
+
+def stress(lab, xen, sched, pools, count):
+    host = lab("crossed", xen=xen, sched=sched, xen_arguments="dom0_max_vcpus=2", reuse=False)
+    before, booted = free_pages(host), len(host.log)
+
+    done = Counter()
+    for number in range(0, count, ROUND):
+        done.update(play(host, SEED * count + number, min(count, ROUND), pools))
+        print(f"{pools}: {done.total()} operations, {before - free_pages(host)} pages missing")
+
+    print(dict(done))
+    assert not re.findall(r".*(?:UBSAN|Xen WARN|Xen BUG).*", host.log[booted:])
+    xl.wait_for("every page to be free", lambda: free_pages(host) >= before, timeout=10)
+    return done
+
+
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_a_short_mix(lab, sched):
+    done = stress(lab, "debug", sched, sched, 300)
+
+    assert min(done[kind] for kind in ("create", "node-affinity", "pool-move", "pool-cpu")) > 0
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_ten_thousand_operations(lab, sched):
+    assert min(stress(lab, "ubsan", sched, sched, 10_000).values()) > 0
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("pools", ["null", "rtds"])
+def test_the_other_schedulers(lab, pools):
+    """Dom0's pool keeps credit2: null would leave dom0 without a pCPU."""
+    assert stress(lab, "ubsan", "credit2", pools, 2000)["pool-move"] > 0
