@@ -89,7 +89,7 @@ class TestCrossed:
             [f"pnode={pnode}", "size=32", f"vcpus={vcpu}", f"vdistances={distances}"]
             for vcpu, (pnode, distances) in enumerate(((1, "10,20"), (2, "20,10")))
         ]
-        result = attempt(host, memory=64, vnuma=vnuma)
+        result = attempt(host, memory=64, vnuma=vnuma, **xl.HVM)
 
         assert (result.status, "Not all memory" in result.err) == (0, False)
         pages = xl.pages_by_node(host, "g1")
@@ -108,7 +108,7 @@ class TestCrossed:
         assert xl.settled(host).of(1).local > 0.9
 
     def test_an_automatic_choice_is_kept_over_a_soft_reset(self, host):
-        host.run(xl.create_command(xl.load_config(1, vcpus=1), "").replace("-qe", "-q"))
+        host.run(xl.create_command(xl.load_config(1, vcpus=1, **xl.HVM), "").replace("-qe", "-q"))
         (before,) = xl.affinities(host, "g1")
         xl.create(host, 2, flags="-p", node_affinity=before[-1], vcpus=8)
 

@@ -13,9 +13,20 @@ from tests.lab.host import Host
 from tests.lab.ledger import Work
 from tests.lab.qemu import LINUX_ARGUMENTS
 
+# Settings that make a load guest HVM: vNUMA and soft reset do not work with PVH in Xen 4.17.
+HVM = {
+    "type": "hvm",
+    "kernel": None,
+    "cmdline": None,
+    "firmware_override": "/guests/load",
+    "device_model_version": "qemu-xen-traditional",
+    "device_model_override": "/usr/bin/lab-device-model",
+    "vga": "none",
+}
+
 
 def _config(settings: dict[str, object]) -> str:
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None)
 
 
 def load_config(guest: int, load: str = "", **settings: object) -> str:
