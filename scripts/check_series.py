@@ -21,9 +21,7 @@ def make(folder: str, *arguments: str, env: Mapping[str, str] | None = None) -> 
     run("make", f"-j{JOBS}", "-C", SOURCE / folder, *arguments, env=settings)
 
 
-def hypervisor(
-    name: str, start: str, *options: str, env: Mapping[str, str] | None = None
-) -> Path:
+def hypervisor(name: str, start: str, *options: str, env: Mapping[str, str] | None = None) -> Path:
     """Build in a folder of its own, from a make target for the config and some changes to that."""
     out = FOLDER / name
     out.mkdir(exist_ok=True)

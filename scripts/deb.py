@@ -40,6 +40,17 @@ def add_series(source: Path, mails: list[Path]) -> None:
         raise Failure(f"{name} does not apply on Debian's patches: {failure}") from failure
 
 
+def add_service(source: Path) -> None:
+    """Debian's packages have none of Xen's own systemd units. Ours comes switched off."""
+    unit = "tools/hotplug/Linux/systemd/xen-numa-balance.service"
+    if not (source / unit).exists():  # The patches that move memory can be left out.
+        return
+    with (source / "debian/xen-utils-common.install").open("a") as install:
+        install.write(f"{unit} lib/systemd/system\n")
+    with (source / "debian/rules").open("a") as rules:
+        rules.write("\noverride_dh_installsystemd:\n\tdh_installsystemd --no-enable --no-start\n")
+
+
 def add_changelog(source: Path, version: str, identity: dict[str, str]) -> None:
     name = identity.get("GIT_AUTHOR_NAME", "Local build")
     address = identity.get("GIT_AUTHOR_EMAIL", "root@localhost")
@@ -70,6 +81,7 @@ def main() -> None:
         run("dpkg-source", "--no-copy", "--extract", dsc, source)
         mail.write_series(tree, scratch / "mail", identity)
         add_series(source, sorted((scratch / "mail").iterdir())[1:])
+        add_service(source)
         add_changelog(source, version, identity)
         with step("Building Debian's packages, which takes some minutes"):
             run(

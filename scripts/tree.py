@@ -154,7 +154,9 @@ class Tree:
             for path in self.git(*diff, "--name-only", "--diff-filter=A").split()
         )
         # Blob ids would change in every later patch whenever an early one is edited.
-        edits = re.sub(r"^index \w+\.\.\w+.*\n", "", self.git(*diff, "--diff-filter=ad"), flags=re.M)
+        edits = re.sub(
+            r"^index \w+\.\.\w+.*\n", "", self.git(*diff, "--diff-filter=ad"), flags=re.M
+        )
         removed = self.git(*diff, "--name-only", "--diff-filter=D").split()
         return Patch(message, files, tuple(removed), edits)
 

@@ -82,7 +82,12 @@ def lab(request, booted):
 
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
-    if reporter and not hasattr(config, "workerinput") and not config.option.collectonly and not config.option.help:
+    if (
+        reporter
+        and not hasattr(config, "workerinput")
+        and not config.option.collectonly
+        and not config.option.help
+    ):
         passed, *bad = (
             len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
         )

@@ -7,7 +7,7 @@ import pytest
 from tests.lab import xl
 
 SET_VCPU_AFFINITY, GET_VCPU_AFFINITY, MAX_VCPUS, SET_NODE_AFFINITY = 9, 25, 15, 68
-GET_NUMA_STATS = 20000
+GET_NUMA_STATS, NUMA_MOVE = 20000, 20001
 
 
 @pytest.mark.parametrize(
@@ -54,15 +54,40 @@ def test_setting_the_node_affinity_checks_every_field(lab, arguments, answer, no
     assert xl.affinities(host, "g1") == {f"all / all / {nodes}"}
 
 
+def test_the_move_call_checks_every_field_and_is_bounded(lab):
+    host = lab()
+    xl.create(host, 1, node_affinity=1, memory=64)
+    host.run("xl node-affinity g1 0")
+
+    for arguments, answer in (
+        ("$id 1 512 0", "Invalid argument"),
+        ("$id 0 512 2", "Invalid argument"),
+        ("$id 0 0 0", "obstacle 0 copied 0 next 0\n"),
+        ("$id 0xfffffffffffffe00 512 0", "copied 0 next 0xffffffffffffffff"),
+        ("0 0 512 0", "busy\nobstacle 2 copied 0"),
+        ("999 0 512 0", "No such process"),
+    ):
+        assert answer in host.run(f"id=$(xl domid g1); labctl raw-move {arguments}")
+    assert list(xl.pages_by_node(host, "g1")) == [1]
+
+    assert "copied 512 next 0x600" in host.run("labctl raw-move $(xl domid g1) 1024 1 0")
+    copied = host.run("labctl raw-move $(xl domid g1) 2048 0xffffffff 0").split()[3]
+    assert 512 <= int(copied) <= 4096
+
+
 def test_a_dying_domain_and_then_an_absent_one(lab):
     host = lab()
     xl.create(host, 1, node_affinity=1)
     domid = host.run("xl domid g1").strip()
     holder = xl.hold_page(host, "g1", 1000)
-    calls = [f"raw-set {domid} 1 64 0", *(f"raw-stats {domid} {scope} 0 4 0 0" for scope in range(4))]
+    calls = [
+        f"raw-set {domid} 1 64 0",
+        *(f"raw-stats {domid} {scope} 0 4 0 0" for scope in range(4)),
+    ]
 
     host.run("xl destroy g1")
     dying = [host.run(f"labctl {call}").split()[0] for call in calls]
+    assert "obstacle 1 copied 0" in host.run(f"labctl raw-move {domid} 0 512 0")
     host.run(f"xl vcpu-list; xl numa-list; xl vcpu-pin {domid} all 1 2; kill {holder}")
     xl.wait_for("the domain to go", lambda: not xl.domains(host), timeout=10)
 
@@ -71,7 +96,8 @@ def test_a_dying_domain_and_then_an_absent_one(lab):
 
 
 @pytest.mark.parametrize(
-    "command", [SET_VCPU_AFFINITY, GET_VCPU_AFFINITY, MAX_VCPUS, SET_NODE_AFFINITY, GET_NUMA_STATS]
+    "command",
+    [SET_VCPU_AFFINITY, GET_VCPU_AFFINITY, MAX_VCPUS, SET_NODE_AFFINITY, GET_NUMA_STATS, NUMA_MOVE],
 )
 def test_a_guest_is_refused(lab, command):
     host = lab()

@@ -103,4 +103,5 @@ def test_make_demo():
     assert re.search(r"^linux-pvh .* all / all / \d$", demo.stdout, re.M)
     stock, ours = map(int, re.findall(r"(\d+)% of work beside its memory", demo.stdout))
     assert ours >= max(stock, 98)
+    assert int(re.search(r"was local, and now (\d+)%", demo.stdout)[1]) >= 95
     assert re.search(r"^db .* all / all / 1$", demo.stdout, re.M)

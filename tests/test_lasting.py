@@ -20,7 +20,7 @@ def nodes(host, name=NAME):
     """Its node affinity, once Xen's counts have been checked against a walk of its pages."""
     host.run(f"xl pause {name}")
     (domain,) = xl.numa_list(host, name)["domains"]
-    counted = {node: kb // 4 for node, kb in enumerate(domain["memkb"]) if kb}
+    counted = xl.counted_pages(host, name)
     assert counted == xl.pages_by_node(host, name)
     host.run(f"xl unpause {name}")
     return domain["nodes"], sorted(counted)
@@ -60,7 +60,7 @@ def test_a_chosen_node_affinity_lasts(host):
     assert len(memory) == 1
 
 
-def test_an_automatic_one_is_chosen_afresh_and_counts_follow_the_balloon(host):
+def test_a_pv_guest_balloons_is_placed_afresh_and_moves_by_migration(host):
     name = "linux-pv"
     host.run(f"xl create {name}.cfg")
     xl.wait_for_linux(host, name)
@@ -75,3 +75,8 @@ def test_an_automatic_one_is_chosen_afresh_and_counts_follow_the_balloon(host):
 
     affinity, memory = nodes(host, name)
     assert affinity == memory != [first]
+
+    refused = host.attempt(f"xl numa-move {name} {first}")
+    assert (refused.status, "add -m" in refused.err) == (1, True)
+    assert "is now domain" in host.run(f"xl numa-move -m {name} {first}")
+    assert nodes(host, name) == ([first], [first])

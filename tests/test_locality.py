@@ -55,7 +55,8 @@ class TestOnTwoNodes:
         assert away_time / run_time == pytest.approx(away / (away + work.ran_on(1)), abs=0.02)
 
         trace = host.run(
-            "xentrace -D -S 64 -e 0x22000 -T 2 /tmp/trace.img & sleep 1; xl node-affinity g1 0; wait;"
+            "xentrace -D -S 64 -e 0x22000 -T 2 /tmp/trace.img &"
+            "sleep 1; xl node-affinity g1 0; wait;"
             "xenalyze --dump-all /tmp/trace.img 2>/dev/null | grep home: | head -50"
         )
         assert re.search(r"home:(return|spill|evict|share) d\d+v\d, cpu \d", trace)

@@ -33,7 +33,9 @@ def sample(root, nodes, nested_kvm="Y"):
         files[f"{system}/node/node{node}/distance"] = distances
         files[f"{system}/node/node{node}/meminfo"] = f"Node {node} MemFree:   {free << 20} kB"
     for cpu in range(96):
-        files[f"{system}/cpu/cpu{cpu}/topology/thread_siblings_list"] = f"{cpu % 48},{cpu % 48 + 48}"
+        files[f"{system}/cpu/cpu{cpu}/topology/thread_siblings_list"] = (
+            f"{cpu % 48},{cpu % 48 + 48}"
+        )
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text + "\n")

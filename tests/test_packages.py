@@ -35,6 +35,16 @@ def test_a_patch_that_clashes_with_debians_source_is_named(tmp_path):
 
 
 @pytest.mark.packages
+def test_the_balancers_service_is_there_and_off():
+    (package,) = deb.PACKAGES.glob("xen-utils-common_*.deb")
+    postinst = run("dpkg-deb", "--info", package, "postinst")
+
+    assert "systemd/system/xen-numa-balance.service" in run("dpkg-deb", "--contents", package)
+    assert "debian-installed 'xen-numa-balance.service'" in postinst  # as for --no-enable
+    assert "deb-systemd-invoke" not in postinst
+
+
+@pytest.mark.packages
 class TestInstalled:
     @pytest.fixture
     def host(self, lab):

@@ -48,7 +48,8 @@ def test_locality_reaches_the_fair_ceiling_from_a_scrambled_start(setting, name,
 
 
 @pytest.mark.parametrize(
-    ("name", "measured"), [("even-6", 1.0), ("even-10", 0.71), ("even-16", 0.83), ("uneven-6+0", 0.72)]
+    ("name", "measured"),
+    [("even-6", 1.0), ("even-10", 0.71), ("even-16", 0.83), ("uneven-6+0", 0.72)],
 )
 def test_stock_credit_behaves_here_as_on_real_xen(name, measured):
     (case,) = (case for case in CASES if case.name == name)

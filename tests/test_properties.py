@@ -90,7 +90,8 @@ def test_nobody_starves_or_waits_beside_an_idle_cpu(sched, seeds):
 def test_the_decisions_are_stocks_apart_from_the_fixes(sched, host):
     for seed in range(15):
         ours, stock = (
-            random_script(flavour, sched, seed, **host).play()[0] for flavour in ("patched", "fixed")
+            random_script(flavour, sched, seed, **host).play()[0]
+            for flavour in ("patched", "fixed")
         )
 
         assert ours.decisions > 0

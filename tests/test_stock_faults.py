@@ -1,4 +1,4 @@
-"""Faults of stock Xen's schedulers. Each test shows the fault there, and the fix alone mending it."""
+"""Faults of stock Xen's schedulers. Each test shows one there, and its fix alone mending it."""
 
 import re
 
@@ -114,7 +114,9 @@ def test_credit2_records_a_pick_in_the_wrong_runqueue(tmp_path):
         script.create(2, [1])
         script.do("dump", 1)
         script.play("sh", "-c", f'exec "$0" 2>{tmp_path}/dump')
-        return [int(n) // 4 for n in re.findall(r"pick_bias += (\d+)", (tmp_path / "dump").read_text())]
+        return [
+            int(n) // 4 for n in re.findall(r"pick_bias += (\d+)", (tmp_path / "dump").read_text())
+        ]
 
     assert biases("stock") == [1, 1]
     assert biases("fixed") == [0, 1]

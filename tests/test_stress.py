@@ -13,16 +13,11 @@ SEED = int(os.environ.get("SEED", "1"))
 ROUND = 1000
 
 
-def free_pages(host):
-    return int(host.run("labctl free-pages"))
-
-
 def check_counters(host):
     host.run("labctl pause $(xl list | awk 'NR > 2 { print $(NF - 4) }') || true")
     for domain in xl.numa_list(host)["domains"][1:]:
         domid = str(domain["domid"])
-        counted = {node: kb // 4 for node, kb in enumerate(domain["memkb"]) if kb}
-        assert counted == xl.pages_by_node(host, domid)
+        assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
         assert domain["home_ns"] + domain["away_ns"] <= domain["run_ns"]
         ran = sum(vcpu.seconds for vcpu in xl.vcpu_list(host, domid))
         assert domain["run_ns"] / 1e9 == pytest.approx(ran, abs=0.2)
@@ -38,16 +33,16 @@ def play(host, seed, count, pools):
 
 def stress(lab, xen, sched, pools, count):
     host = lab("crossed", xen=xen, sched=sched, xen_arguments="dom0_max_vcpus=2", reuse=False)
-    before, booted = free_pages(host), len(host.log)
+    before, booted = xl.free_pages(host), len(host.log)
 
     done = Counter()
     for number in range(0, count, ROUND):
         done.update(play(host, SEED * count + number, min(count, ROUND), pools))
-        print(f"{pools}: {done.total()} operations, {before - free_pages(host)} pages missing")
+        print(f"{pools}: {done.total()} operations, {before - xl.free_pages(host)} pages missing")
 
     print(dict(done))
     assert not re.findall(r".*(?:UBSAN|Xen WARN|Xen BUG).*", host.log[booted:])
-    xl.wait_for("every page to be free", lambda: free_pages(host) >= before, timeout=10)
+    xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= before, timeout=10)
     return done
 
 

@@ -11,8 +11,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
 
-from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import nested, overhead, placement, report, simulated
+from scripts.common import BUILD, JOBS, Failure, command_line, say, step
+from tests.bench import balance_policy, balancing, nested, overhead, placement, report, simulated
 from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
 from tests.bench.results import FORMAT, RUNS, Result
@@ -33,7 +33,8 @@ def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
     for done, item in enumerate(items, 1):
         if (now := time.monotonic()) - shown > 20:
             shown = now
-            say(f"{what}: {done} of {total}, about {(now - start) / done * (total - done):.0f} s left")
+            left = (now - start) / done * (total - done)
+            say(f"{what}: {done} of {total}, about {left:.0f} s left")
         yield item
 
 
@@ -45,10 +46,14 @@ def write(folder: Path, part: str, text: str, missed: Sequence[str] | None, **da
     print(text, flush=True)
 
 
-def in_lab(cases: list[Case], scheds: Sequence[str], seconds: float, folder: Path) -> None:
-    # A compiler would starve the lab.
+def build_hosts() -> None:
+    """First of all, as a compiler would starve the lab."""
     for flavour in ("stock", "patched"):
         Machine(xen=flavour, tools=flavour).images()
+
+
+def in_lab(cases: list[Case], scheds: Sequence[str], seconds: float, folder: Path) -> None:
+    build_hosts()
     runs = (result for sched in scheds for result in measure(cases, sched, RUNS, seconds))
     results = list(progress("Real Xen", runs, len(cases) * len(scheds) * len(RUNS)))
     write(folder, "lab", report.tables(results), report.all_misses(results), results=results)
@@ -110,11 +115,27 @@ def time_placement(folder: Path) -> None:
     write(folder, "placement", text, missed, milliseconds=slowest)
 
 
+def with_balancer(scheds: Sequence[str], folder: Path) -> None:
+    build_hosts()
+    milliseconds = balance_policy.slowest_milliseconds()
+    crowds = list(progress("A crowded node", map(balancing.crowded, scheds), len(scheds)))
+    with step("A hot node that moves, for six minutes"):
+        shifts = list(balancing.shifting(scheds))
+    text = report.balancing(crowds, shifts)
+    text += f"The slowest pass over 1,000 domains on 64 nodes took {milliseconds:.1f} ms.\n\n"
+    missed = [
+        *balancing.misses(crowds, shifts),
+        *["a pass took over 100 ms"] * (milliseconds > 100),
+    ]
+    write(folder, "balance", text, missed, crowded=crowds, shifting=shifts, pass_ms=milliseconds)
+    report.plot_balancing(shifts, folder / "balance.png")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--case", default="*", help="a name, or a pattern with *")
     parser.add_argument("--sched", choices=SCHEDULERS)
-    parser.add_argument("--part", choices=("lab", "sim", "placement"))
+    parser.add_argument("--part", choices=("lab", "sim", "placement", "balance"))
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
     parser.add_argument("--out", type=Path, default=BUILD / "bench")
@@ -133,8 +154,11 @@ def main() -> None:
         in_lab(cases, scheds, args.seconds, args.out)
     if args.part in (None, "sim"):
         in_simulator(cases, scheds, args.out)
-    if args.part == "placement" or not (args.part or args.case != "*"):
+    everything = not args.part and args.case == "*"
+    if everything or args.part == "placement":
         time_placement(args.out)
+    if everything or args.part == "balance":
+        with_balancer(scheds, args.out)
     say(f"The results are in {args.out}. Throughput is modelled: see docs/benchmark.md")
 
 

@@ -1,6 +1,5 @@
 """From CPU time by guest and node to the benchmark's figures."""
 
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -35,9 +34,9 @@ def figures(case: Case, rates: Rates) -> Figures:
     shape, guests = case.shape, case.guests
     cpus = [0.0] * len(guests)
     away_work = away_time = 0.0
-    for (guest, cpu_node, page_node), rate in rates.items():
+    for (index, cpu_node, page_node), rate in rates.items():
         time = rate * unit_cost(shape.distances[cpu_node][page_node])
-        cpus[guest] += time
+        cpus[index] += time
         if cpu_node != page_node:
             away_work += rate
             away_time += time

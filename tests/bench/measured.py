@@ -34,12 +34,22 @@ def _idle_seconds() -> float:
     return sum(int(r[4]) + int(r[5]) for r in rows if r[0] in cores) / os.sysconf("SC_CLK_TCK")
 
 
+class CoreUse:
+    """How busy the real cores have been since this was made."""
+
+    def __init__(self) -> None:
+        self._start, self._idle = time.monotonic(), _idle_seconds()
+
+    def share(self) -> float:
+        supply = (time.monotonic() - self._start) * len(os.sched_getaffinity(0))
+        return 1 - (_idle_seconds() - self._idle) / supply
+
+
 def windows(host: Host, seconds: float) -> list[Work]:
     """Nothing if QEMU, with whatever else runs here, needed more than the real cores could give."""
-    start, idle = time.monotonic(), _idle_seconds()
+    use = CoreUse()
     work = [host.ledger.measure(seconds) for _ in range(WINDOWS)]
-    supply = (time.monotonic() - start) * len(os.sched_getaffinity(0))
-    return work if 1 - (_idle_seconds() - idle) / supply < STARVED else []
+    return work if use.share() < STARVED else []
 
 
 class Bench:

@@ -1,12 +1,10 @@
 """The comparison with Linux guests, for real NUMA nodes: nothing is modelled here."""
 
-import re
 import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from scripts.common import Failure
 from tests.bench.cases import MODES
 from tests.lab import xl
 from tests.lab.hardware import Binding
@@ -35,21 +33,14 @@ def start(host: Host, name: str, workload: str, mode: str, node: int) -> None:
     host.run(xl.create_command(xl.work_config(name, workload, **placement)))
 
 
-def _results(host: Host, name: str) -> list[float]:
-    log = host.run(f"cat /var/log/xen/guest-{name}.log")
-    if "lab work has ended" in log:
-        raise Failure(f"the work in {name} has failed:\n{log[-2000:]}")
-    return [float(value) for value in re.findall(r"lab result ([\d.]+)\s", log)]
-
-
 def means(host: Host, names: Sequence[str], seconds: float) -> list[float]:
     """Of what each guest reports from the time that all of them are at work."""
-    xl.wait_for("the guests' first results", lambda: all(_results(host, n) for n in names), 300)
+    xl.wait_for("the guests' first results", lambda: all(xl.results(host, n) for n in names), 300)
     # The result that is under way began before that.
-    old = {name: len(_results(host, name)) + 1 for name in names}
+    old = {name: len(xl.results(host, name)) + 1 for name in names}
     time.sleep(seconds)
-    xl.wait_for("results", lambda: all(_results(host, n)[old[n] :] for n in names), 300)
-    return [statistics.mean(_results(host, name)[old[name] :]) for name in names]
+    xl.wait_for("results", lambda: all(xl.results(host, n)[old[n] :] for n in names), 300)
+    return [statistics.mean(xl.results(host, name)[old[name] :]) for name in names]
 
 
 def measure(binding: Binding, sched: str, seconds: float) -> Iterator[Score]:

@@ -57,7 +57,8 @@ def scaled_case(cpus: int, load: str) -> Case:
     guests = {
         "busy": spread(cpus * 5 // 16 // nodes * nodes + nodes, nodes, vcpus=4),
         "light": spread(cpus // 2, nodes, vcpus=4, burst_ms=2, sleep_ms=6),
-        "overload": spread(cpus * 3 // 4, nodes, vcpus=4) + spread(cpus // 4, nodes, vcpus=4, **LIGHT),
+        "overload": spread(cpus * 3 // 4, nodes, vcpus=4)
+        + spread(cpus // 4, nodes, vcpus=4, **LIGHT),
         "uneven": on(0, cpus // nodes // 2, vcpus=4) + spread(cpus // 4, nodes, vcpus=4),
     }[load]
     return Case(f"{load}, {cpus} pCPUs", "even", shape, guests)

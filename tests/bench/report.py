@@ -7,6 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from tests.bench.balancing import STEP_SECONDS, Crowded, Shifting
 from tests.bench.cases import CASES, MODES
 from tests.bench.nested import WORKLOADS, Score
 from tests.bench.overhead import Comparison
@@ -83,6 +84,44 @@ def scores(results: Sequence[Score]) -> str:
         f"### {title}\n\n" + table(header, [[str(count), *row] for count, row in rows.items()])
         for title, rows in groups.items()
     )
+
+
+def balancing(crowds: Sequence[Crowded], shifts: Sequence[Shifting]) -> str:
+    modes = {"pinned": "pinned", "stock": "stock", "even": "even placement", "ours": "balanced"}
+    header = ["", "seconds to 98% local", "local, %", "moves", "later moves", *modes.values()]
+    rows = [
+        [
+            c.sched,
+            "never" if c.seconds_to_local is None else f"{c.seconds_to_local:.0f}",
+            *(f"{c.local * 100:.1f}", str(c.moves), str(c.later_moves)),
+            *(f"{c.throughput[mode]:.0f}" for mode in modes),
+        ]
+        for c in crowds
+    ]
+    whole: dict[str, list[str]] = defaultdict(list)
+    for shift in shifts:
+        mean, local = statistics.mean(shift.throughput), statistics.mean(shift.local)
+        whole[shift.sched].append(f"{mean:.0f} ({local:.0%})")
+    return (
+        "### Six busy guests on node 0; modelled work units a second\n\n"
+        + table(header, rows)
+        + "### The hot node moves; modelled work units a second (local share)\n\n"
+        + table(["", *(TITLES[mode] for mode in MODES)], [[s, *row] for s, row in whole.items()])
+    )
+
+
+def plot_balancing(shifts: Sequence[Shifting], path: Path) -> None:
+    scheds = list(dict.fromkeys(shift.sched for shift in shifts))
+    figure = Figure(figsize=(13, 3), layout="constrained")
+    for axes, sched in zip(figure.subplots(1, len(scheds), squeeze=False)[0], scheds, strict=True):
+        for shift in (shift for shift in shifts if shift.sched == sched):
+            seconds = [(step + 0.5) * STEP_SECONDS for step in range(len(shift.throughput))]
+            label = TITLES[shift.mode] + ", with xl numa-balance" * (shift.mode == "ours")
+            axes.plot(seconds, shift.throughput, color=COLOURS[shift.mode], label=label)
+        title = f"{sched}: modelled work units a second, as the hot node moves"
+        axes.set(title=title, xlabel="seconds", ylim=(0, None))
+    figure.axes[0].legend(ncols=2, loc="lower left", frameon=False)
+    figure.savefig(path, dpi=90)
 
 
 def comparisons(what: str, rows: Sequence[Comparison]) -> str:

@@ -20,9 +20,19 @@ class Host(TypedDict, total=False):
     seed: int
 
 
-def prepare(case: Case, sched: str, mode: str, start: str, host: Host, flavour: str = "", settle_ms: int = 3000) -> Script:
+def prepare(
+    case: Case,
+    sched: str,
+    mode: str,
+    start: str,
+    host: Host,
+    flavour: str = "",
+    settle_ms: int = 3000,
+) -> Script:
     """A script that starts the case's guests, numbered from 1, and lets them settle."""
-    script = Script(flavour or ("patched" if mode == "ours" else "stock"), case.shape, sched, **host)
+    script = Script(
+        flavour or ("patched" if mode == "ours" else "stock"), case.shape, sched, **host
+    )
     for number, guest in enumerate(case.guests, 1):
         script.create(
             number,
@@ -61,7 +71,12 @@ def figures_of(case: Case, mode: str, report: Report, seconds: float) -> Figures
 
 
 def simulate(
-    case: Case, sched: str, mode: str, start: str = "fresh", host: Host | None = None, seconds: int = 8
+    case: Case,
+    sched: str,
+    mode: str,
+    start: str = "fresh",
+    host: Host | None = None,
+    seconds: int = 8,
 ) -> tuple[Figures, Report]:
     script = prepare(case, sched, mode, start, host or {})
     script.measure(seconds * 1000)

@@ -46,6 +46,22 @@ def tour(host: Host) -> None:
     if where_web_runs(host) != target:
         raise Failure("web's vCPUs did not follow its node affinity")
 
+    say("Its memory can follow, while it runs")
+    show(host, f"xl numa-move web {target}")
+    where_web_runs(host)
+    show(host, "xl numa-list")
+
+
+def balance(host: Host) -> None:
+    say("Three busy guests that were all placed on one node of 2 pCPUs")
+    host.run("lab-reset")
+    xl.create_automatic(host, (3, 4, 5), 1)
+    host.run("for guest in g3 g4 g5; do xl unpause $guest; done")
+    before = xl.settled(host, 1).local
+    show(host, "xl numa-balance --interval 1")
+    after = xl.settled(host, 1).local
+    print(f"\nCounted outside Xen: {before:.0%} of the work was local, and now {after:.0%} is.\n")
+
 
 def compare() -> None:
     case = Case("demo", "even", SHAPES["two-socket"], spread(6))
@@ -67,6 +83,7 @@ def main() -> None:
     say("Booting Xen on an emulated host of 4 nodes with 2 pCPUs each")
     with boot(machine) as host:
         tour(host)
+        balance(host)
     compare()
     say("Done. `make shell` gives you a prompt on such a host")
 

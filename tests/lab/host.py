@@ -69,7 +69,13 @@ class Host:
             if outcome == 1:
                 raise self._down(f"QEMU ended during {what}")
             if time.monotonic() > deadline:
-                raise self._down(f"the host hung for {timeout:.0f} s during {what}")
+                raise self._down(f"the host hung for {timeout:.0f} s during {what}{self._pulse()}")
+
+    def _pulse(self) -> str:
+        """Tells a host that starves or spins from one that has lost a wake-up."""
+        before = self.cpu_seconds()
+        guests = sorted(self.ledger.measure(1).by("guest"))
+        return f" (QEMU uses {self.cpu_seconds() - before:.1f} cores; guests at work: {guests})"
 
     def _down(self, why: str) -> HostDown:
         self.down = True

@@ -19,7 +19,14 @@ def main() -> None:
     parser.add_argument("--flavour", choices=FLAVOURS, default="patched")
     args = parser.parse_args()
     shape = SHAPES[args.host]
-    machine = qemu.Machine(shape, args.sched, args.flavour, args.flavour, linux_arguments="lab_shell", extras=("linux",))
+    machine = qemu.Machine(
+        shape,
+        args.sched,
+        args.flavour,
+        args.flavour,
+        linux_arguments="lab_shell",
+        extras=("linux",),
+    )
 
     with tempfile.TemporaryDirectory(prefix="xen-lab-") as name:
         folder = Path(name)

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,9 @@ HVM = {
 
 
 def _config(settings: dict[str, object]) -> str:
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None)
+    return "".join(
+        f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value is not None
+    )
 
 
 def load_config(guest: int, load: str = "", **settings: object) -> str:
@@ -53,6 +55,13 @@ def create(host: Host, guest: int, load: str = "", flags: str = "", **settings: 
     host.run(create_command(load_config(guest, load, **settings), flags))
 
 
+def create_automatic(host: Host, guests: Iterable[int], node: int, **settings: object) -> None:
+    """Paused load guests, as if automatic placement had chosen this node."""
+    for guest in guests:
+        config = load_config(guest, "", **settings, node_affinity=node)
+        host.run(f"{create_command(config, '-p')} && xl node-affinity g{guest} auto")
+
+
 def wait_for(what: str, test: Callable[[], object], timeout: float = 120) -> None:
     deadline = time.monotonic() + timeout
     while not test():
@@ -64,6 +73,14 @@ def wait_for(what: str, test: Callable[[], object], timeout: float = 120) -> Non
 def wait_for_linux(host: Host, name: str, boots: int = 1) -> None:
     count = f"grep -c 'lab guest is up' /var/log/xen/guest-{name}.log"
     wait_for(f"{name} to boot", lambda: int(host.attempt(count).out or 0) >= boots, timeout=240)
+
+
+def results(host: Host, name: str) -> list[float]:
+    """What a guest made from `work_config` has reported so far."""
+    log = host.run(f"cat /var/log/xen/guest-{name}.log")
+    if "lab work has ended" in log:
+        raise Failure(f"the work in {name} has failed:\n{log[-2000:]}")
+    return [float(value) for value in re.findall(r"lab result ([\d.]+)\s", log)]
 
 
 def settled(host: Host, seconds: float = 0.7) -> Work:
@@ -95,6 +112,16 @@ def affinities(host: Host, name: str) -> set[str]:
 def hold_page(host: Host, name: str, gfn: int) -> str:
     """Map a page of the guest, as a backend would. Returns the id of the process that does."""
     return host.run(f"(labctl hold $(xl domid {name}) {gfn} 2>/dev/null &) | head -n 1").strip()
+
+
+def free_pages(host: Host) -> int:
+    return int(host.run("labctl free-pages"))
+
+
+def counted_pages(host: Host, name: str) -> dict[int, int]:
+    """As `pages_by_node`, from the counts that Xen keeps."""
+    (domain,) = numa_list(host, name)["domains"]
+    return {node: kb // 4 for node, kb in enumerate(domain["memkb"]) if kb}
 
 
 def numa_list(host: Host, *names: str) -> Any:

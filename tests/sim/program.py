@@ -11,7 +11,16 @@ from scripts.tree import BASE, Tree
 
 NATIVE = Path(__file__).parent / "native"
 SCHED = "common/sched"
-SCHEDULER_FILES = ("core", "cpupool", "credit", "credit2", "home", "locality", "room", "entitlement")
+SCHEDULER_FILES = (
+    "core",
+    "cpupool",
+    "credit",
+    "credit2",
+    "home",
+    "locality",
+    "room",
+    "entitlement",
+)
 HELPER_FILES = ("common/bitmap.c", "arch/x86/bitops.c", "lib/ctype.c")
 XEN_FLAGS = (
     "-nostdinc", "-fno-builtin", "-fno-strict-aliasing", "-std=gnu99", "-D__XEN__",

@@ -117,6 +117,14 @@ class Script:
         text = "".join(f"{line}\n" for line in self.lines)
         env = {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
         # A livelock in Xen must fail, not hang.
-        out = run("timeout", "--verbose", "300" if wrapper else "30", *wrapper, program(self.flavour), stdin=text, env=env)
+        out = run(
+            "timeout",
+            "--verbose",
+            "300" if wrapper else "30",
+            *wrapper,
+            program(self.flavour),
+            stdin=text,
+            env=env,
+        )
         reports = [json.loads(line) for line in out.splitlines()[1::2]]
         return [Report(**{**r, "vcpus": [Vcpu(**v) for v in r["vcpus"]]}) for r in reports]

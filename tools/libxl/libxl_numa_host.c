@@ -142,6 +142,24 @@ static void take_evenly(uint64_t taken[NUMA_MAX_NODES], const numa_host *host,
     }
 }
 
+/* What it has on other nodes, and until it first runs, what is to come. */
+static uint64_t still_needs(libxl__gc *gc, const libxl_dominfo *d,
+                            uint64_t nodes)
+{
+    uint64_t memkb[NUMA_MAX_NODES], need = 0;
+    int node;
+
+    if (!d->cpu_time && d->max_memkb > d->current_memkb)
+        need = d->max_memkb - d->current_memkb;
+
+    if (!libxl__numa_domain_memory(gc, d->domid, memkb)) {
+        numa_for_each_node(node, ~nodes)
+            need += memkb[node];
+    }
+
+    return need;
+}
+
 static void subtract_reservations(libxl__gc *gc, const libxl_dominfo *domains,
                                   int nr_domains, uint32_t ignored,
                                   numa_host *host)
@@ -164,11 +182,9 @@ static void subtract_reservations(libxl__gc *gc, const libxl_dominfo *domains,
             continue;
 
         for (j = 0; j < nr_domains; j++) {
-            const libxl_dominfo *d = &domains[j];
-
-            if (d->domid == domid && d->max_memkb > d->current_memkb)
+            if (domains[j].domid == domid)
                 take_evenly(taken, host, nodes,
-                            d->max_memkb - d->current_memkb);
+                            still_needs(gc, &domains[j], nodes));
         }
     }
 

@@ -28,8 +28,8 @@ _hidden int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
 
 /*
  * Placement is serialised by the first lock, from snapshot to reservation.
- * While the second is held, what the domain lacks of its maximum memory counts
- * as taken from those nodes.  Both lapse with the process that holds them.
+ * While the second is held, the memory that the domain still lacks on those
+ * nodes counts as taken.  Both lapse with the process that holds them.
  */
 _hidden libxl__flock *libxl__numa_lock_host(libxl__gc *gc);
 _hidden libxl__flock *libxl__numa_reserve(libxl__gc *gc, uint32_t domid,

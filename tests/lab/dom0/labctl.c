@@ -90,6 +90,13 @@ static int free_pages(const long *arg, int nr)
     return xc_physinfo(xch, &host) || printf("%lu\n", host.free_pages) < 0;
 }
 
+/* DOMID: as a migration does first. */
+static int log_dirty(const long *arg, int nr)
+{
+    return xc_shadow_control(xch, arg[0], XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY,
+                             NULL, 0);
+}
+
 /* DOMID REASON */
 static int shut_down(const long *arg, int nr)
 {
@@ -276,6 +283,25 @@ static int raw_stats(const long *arg, int nr)
     return 0;
 }
 
+/* DOMID GFN MAX_PAGES FLAGS: likewise. */
+static int raw_move(const long *arg, int nr)
+{
+    xencall_handle *call = xencall_open(NULL, 0);
+    struct xen_domctl *op = xencall_alloc_buffer(call, sizeof(*op));
+
+    *op = (struct xen_domctl){
+        .cmd = XEN_DOMCTL_numa_move,
+        .domain = arg[0],
+        .u.numa_move = { .gfn = arg[1], .max_pages = arg[2], .flags = arg[3] },
+    };
+
+    raw_domctl(call, op);
+    printf("obstacle %u copied %u next %#lx\n", op->u.numa_move.obstacle,
+           op->u.numa_move.copied, op->u.numa_move.gfn);
+
+    return 0;
+}
+
 #endif
 
 int main(int argc, char **argv)
@@ -292,6 +318,7 @@ int main(int argc, char **argv)
         { "shutdown", shut_down, 2 },
         { "free-pages", free_pages, 0 },
         { "hold", hold, 2 },
+        { "log-dirty", log_dirty, 1 },
         { "raw-set", raw_set, 4 },
         { "mark", mark, 1 },
         { "short-map", short_map, 2 },
@@ -300,6 +327,7 @@ int main(int argc, char **argv)
         { "ask", ask, 1 },
         { "locality", locality, 2 },
         { "raw-stats", raw_stats, 6 },
+        { "raw-move", raw_move, 4 },
 #endif
     };
     xentoollog_logger *log =

@@ -234,6 +234,17 @@ static int read_figures(void)
                                 scope == XEN_NUMA_SCOPE_VCPU ? below(2) : 0,
                                 figures, ARRAY_SIZE(figures)) < 0;
 }
+
+static int move_memory(void)
+{
+    uint64_t nodes = 1ul << below(nr_nodes);
+    libxl_numa_move_report report;
+    uint32_t domid = any_guest();
+
+    return xc_domain_node_setaffinity(xch, domid, (uint8_t *)&nodes) ||
+           libxl_domain_gather_memory(ctx, domid, 0, &report) ||
+           !report.moved_memkb;
+}
 #endif
 
 static const struct {
@@ -258,6 +269,7 @@ static const struct {
     { "debug-key", debug_key, 3 },
 #ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
     { "figures", read_figures, 20 },
+    { "move", move_memory, 10 },
 #endif
 };
 

@@ -305,10 +305,12 @@ static noinline struct csched2_unit *pull_waiting_unit(
 {
     struct csched2_private *prv = csched2_priv(ops);
     struct csched2_runqueue_data *lrqd = c2rqd(cpu), *rqd, *orqd = NULL;
+    const struct cpupool *pool = ACCESS_ONCE(get_sched_res(cpu)->cpupool);
     struct csched2_unit *best = NULL, *svc;
     unsigned int cost = TAKE_NOTHING;
 
-    if ( !cpumask_test_cpu(cpu, get_sched_res(cpu)->cpupool->res_valid) ||
+    /* There is no cpupool for a moment if taking a cpu offline fails. */
+    if ( !pool || !cpumask_test_cpu(cpu, pool->res_valid) ||
          !read_trylock(&prv->lock) )
         return NULL;
 

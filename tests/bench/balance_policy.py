@@ -1,0 +1,68 @@
+"""xl's balancing policy, compiled as it ships, and how long a pass takes on the largest host."""
+
+import ctypes
+import random
+import time
+from collections.abc import Sequence
+from ctypes import Structure, c_bool, c_size_t, c_uint32, c_uint64
+from functools import cache
+
+from scripts.common import ROOT
+from tests.lab.images import compile_c
+
+# As in xl_balance_policy.h.
+NODES, SAMPLES, MOVES = 64, 3, 8
+MOVE, SWAP, GATHER = range(3)
+
+
+class Node(Structure):
+    _fields_ = (("free_kb", c_uint64), ("cpus", c_uint32), ("crowded_s", c_uint32))
+
+
+class Guest(Structure):
+    _fields_ = (
+        *((name, c_uint64) for name in ("nodes", "memkb", "stray_kb")),
+        ("load", c_uint32 * SAMPLES),
+        ("away", c_uint32),
+        ("vcpus", c_uint32),
+        ("movable", c_bool),
+    )
+
+
+class Move(Structure):
+    _fields_ = tuple((name, c_uint32) for name in ("kind", "guest", "other", "start", "to", "gain"))
+
+
+@cache
+def _policy() -> ctypes.CDLL:
+    source = ROOT / "tools/xl/xl_balance_policy.c"
+    return ctypes.CDLL(str(compile_c("balance", source, "-shared", "-fPIC")))
+
+
+def one_pass(nodes: Sequence[Node], guests: Sequence[Guest], seconds: int) -> list[Move]:
+    """Observes the latest sample, which updates the nodes, and plans."""
+    host, array = (Node * NODES)(*nodes), (Guest * len(guests))(*guests)
+    moves = (Move * MOVES)()
+    _policy().balance_observe(host, array, c_size_t(len(guests)), seconds)
+    for node, observed in zip(nodes, host, strict=False):
+        node.crowded_s = observed.crowded_s
+    count = _policy().balance_plan(host, array, c_size_t(len(guests)), moves)
+    return list(moves[:count])
+
+
+def slowest_milliseconds(domains: int = 1000) -> float:
+    """The worst of 40 hosts of 64 nodes. Half have no free memory, so every pair is tried."""
+    rng = random.Random(1)
+    _policy()
+    slowest = 0.0
+    for full in (False, True) * 20:
+        nodes = [Node(64 << (10 if full else 20), 16, 600) for _ in range(NODES)]
+        guests = []
+        for _ in range(domains):
+            node = rng.randrange(NODES)
+            load = rng.randrange(2000, 4000) if node % 2 else rng.randrange(500)
+            guests.append(Guest(1 << node, 2 << 20, 0, (load,) * SAMPLES, load // 2, 4, True))
+        start = time.perf_counter()
+        one_pass(nodes, guests, 5)
+        slowest = max(slowest, time.perf_counter() - start)
+    return slowest * 1000

@@ -1,0 +1,79 @@
+"""`xl numa-balance` on real Xen."""
+
+import pytest
+
+from tests.lab import xl
+
+ONCE = "xl numa-balance -i 1"
+
+
+@pytest.fixture
+def host(lab):
+    return lab()
+
+
+def homes(host):
+    return {d["name"]: (*d["nodes"], d["by_hand"]) for d in xl.numa_list(host)["domains"][1:]}
+
+
+def free_mib(host, node):
+    return xl.numa_list(host)["nodes"][node]["free_memkb"] // 1024
+
+
+def test_it_moves_the_cheapest_guest_that_it_may(host):
+    xl.create_automatic(host, [1], 0, memory=96)
+    xl.create_automatic(host, [2], 0, memory=48)
+    xl.create(host, 3, node_affinity=0, vcpus=1, memory=8)
+    xl.create(host, 4, cpus="node:0", vcpus=1, memory=8, name="two\nlines")
+    host.run("xl unpause g1; xl unpause g2")
+    before = homes(host)
+
+    plan = host.run(f"{ONCE} -n")
+    assert "(g2) from node 0 to node 1: node 0 is crowded" in plan
+    assert "(g3) because its nodes were chosen by hand" in plan
+    assert "(two?lines) because it is pinned" in plan
+    assert homes(host) == before
+
+    host.run(ONCE)
+    assert homes(host) == before | {"g2": (1, False)}
+    assert xl.settled(host, 1).local > 0.95
+    assert "no move would gain enough" in host.run(ONCE)
+    host.run("xl destroy $(xl vcpu-list | awk '/^lines/ { print $2 }')")
+
+
+def test_it_swaps_when_there_is_no_room(host):
+    xl.create_automatic(host, [1, 2, 3], 0, memory=64)
+    xl.create_automatic(host, [4], 1, memory=64)
+    for node in (0, 1):
+        xl.create(host, 8 + node, flags="-p", node_affinity=node, memory=free_mib(host, node) - 24)
+    host.run("for g in 1 2 3 4; do xl unpause g$g; done; xl pause g4")
+
+    assert "in exchange for" in host.run(ONCE)
+
+    assert homes(host)["g4"] == (0, False)
+    assert xl.counted_pages(host, "g4")[0] > 63 * 256
+    assert xl.settled(host, 1).local > 0.95
+
+
+def test_it_brings_spilled_memory_home_once_there_is_room(host):
+    xl.create(host, 9, flags="-p", node_affinity=1, memory=free_mib(host, 1) - 40)
+    xl.create_automatic(host, [1], 1, memory=64)
+    host.run("labctl raw-set $(xl domid g1) 2 64 0; xl unpause g1")
+    assert "Gathering" not in host.run(ONCE)
+
+    host.run("xl destroy g9")
+
+    assert "Gathering" in host.run(ONCE)
+    assert xl.settled(host).of(1).local > 0.98
+    assert homes(host) == {"g1": (1, False)}
+
+
+def test_one_runs_at_a_time(host):
+    pid = host.run("xl numa-balance --watch -i 1 >/tmp/log 2>&1 & echo $!")
+    xl.wait_for("it to start", lambda: "Leaving alone" in host.run("cat /tmp/log"), timeout=20)
+
+    second = host.attempt(ONCE)
+    host.run(f"kill -9 {pid}")
+
+    assert (second.status, "another xl numa-balance is running" in second.err) == (1, True)
+    host.run(ONCE)

@@ -1,0 +1,128 @@
+"""The balancer's policy, on a model of what its moves do to a host."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.bench.balance_policy import GATHER, MOVE, SWAP, Guest, Node, one_pass
+
+MIB, GIB = 1 << 10, 1 << 20
+
+
+class Host:
+    def __init__(self, cpus, free_kb, guests):
+        """Each guest is (node, KiB) or (node, KiB, movable)."""
+        self.nodes = [Node(free, each) for each, free in zip(cpus, free_kb, strict=True)]
+        self.guests = [
+            Guest(1 << node, memkb, vcpus=2, movable=all(rest)) for node, memkb, *rest in guests
+        ]
+
+    def excess(self):
+        loads = [0] * len(self.nodes)
+        for guest in self.guests:
+            loads[guest.nodes.bit_length() - 1] += guest.load[0]
+        return sum(max(0, load - 1000 * n.cpus) for load, n in zip(loads, self.nodes, strict=True))
+
+    def shift(self, index, start, to):
+        guest = self.guests[index]
+        assert guest.movable
+        assert guest.nodes == 1 << start != 1 << to
+        guest.nodes = 1 << to
+        self.free[start] += guest.memkb
+        self.free[to] -= guest.memkb
+
+    def sample(self, loads, seconds=5):
+        for guest, load in zip(self.guests, loads, strict=True):
+            guest.load[:] = [load, *guest.load[:2]]
+            guest.away = load
+        moves = one_pass(self.nodes, self.guests, seconds)
+        self.free = [node.free_kb for node in self.nodes]
+        for move in (move for move in moves if move.kind != GATHER):
+            before = self.excess()
+            self.shift(move.guest, move.start, move.to)
+            if move.kind == SWAP:
+                self.shift(move.other, move.to, move.start)
+            assert min(self.free) >= 0
+            assert before - self.excess() >= move.gain >= 250
+        for node, free in zip(self.nodes, self.free, strict=True):
+            node.free_kb = free
+        return moves
+
+
+def crowded(memkb=GIB):
+    return Host([8, 8], [100 * GIB] * 2, [(0, memkb)] * 6)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_noisy_steady_load_settles_where_no_move_gains(seed):
+    rng = random.Random(seed)
+    count = rng.randint(2, 8)
+    guests = [
+        (
+            min(rng.randrange(count), rng.randrange(count)),
+            rng.randint(1, 4) * GIB,
+            rng.random() < 0.8,
+        )
+        for _ in range(5 * count)
+    ]
+    free = [rng.choice((16 * MIB, 3 * GIB, 50 * GIB)) for _ in range(count)]
+    host = Host([rng.choice((2, 4, 8)) for _ in range(count)], free, guests)
+    loads = [rng.choice((0, 100, 1000, 2000)) for _ in guests]
+
+    passes = [host.sample([int(v * rng.uniform(0.98, 1)) for v in loads]) for _ in range(200)]
+
+    assert not any(passes[150:])
+    left = host.excess()
+    for guest in (guest for guest in host.guests if guest.movable):
+        home = guest.nodes
+        for to, node in enumerate(host.nodes):
+            if node.free_kb > guest.memkb + 8 * MIB:
+                guest.nodes = 1 << to
+                assert left - host.excess() < 600
+        guest.nodes = home
+
+
+def test_a_larger_guest_waits_longer_and_bursts_move_nothing():
+    def seconds_until_a_move(memkb):
+        host = crowded(memkb)
+        return next(s for s in range(5, 2000, 5) if host.sample([2000] * 6))
+
+    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [15, 45, 325]
+
+    host = crowded(4 * GIB)
+    assert not any(host.sample([2000 * (n % 8 < 7)] * 6) for n in range(200))
+
+
+def test_a_swap_is_the_last_resort():
+    for free, kind in ((32 * MIB, SWAP), (2 * GIB, MOVE)):
+        host = Host([4, 4], [free] * 2, [(0, GIB)] * 3 + [(1, GIB)])
+        passes = [host.sample([2000, 2000, 2000, 0]) for _ in range(10)]
+
+        assert [move.kind for moves in passes for move in moves] == [kind]
+
+
+def test_stray_memory_of_the_busiest_goes_first_and_needs_room():
+    host = Host([8, 8], [0, GIB], [(0, GIB), (0, GIB), (0, GIB, False)])
+    for guest in host.guests:
+        guest.stray_kb = 100 * MIB
+    assert not host.sample([100, 1000, 2000])
+
+    host.nodes[0].free_kb = 100 * MIB
+    assert [(m.kind, m.guest) for m in host.sample([100, 1000, 2000])] == [(GATHER, 1)]
+
+
+def test_a_recorded_load():
+    """Twelve guests on the lab's crossed host; those of node 0 are busy, then those of node 1."""
+    recorded = json.loads(Path(__file__).with_name("recorded_load.json").read_text())
+    host = Host([2] * 4, [GIB] * 4, [(node, 64 * MIB) for node in recorded["nodes"]])
+
+    excess, moves = [], 0
+    for loads in recorded["loads"]:
+        moves += len(host.sample(loads, recorded["seconds"]))
+        excess.append(host.excess())
+
+    assert moves == 4
+    assert max(excess) > 3000
+    assert max(excess[len(excess) // 2 - 1], excess[-1]) < 250

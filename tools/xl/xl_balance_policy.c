@@ -1,0 +1,363 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/*
+ * A node's excess is the load homed on it beyond its CPUs, which a fair
+ * scheduler must run elsewhere.  A move's gain is the least by which it would
+ * have cut the host's excess in any of the samples.  As every move gains in all
+ * of them, none is undone while the load stays as it is.
+ *
+ * How long a load will last is unknown.  So a move is made once the node has
+ * been crowded for as long as the move takes to pay back: that loses at most
+ * twice what foresight would.
+ */
+
+#include <string.h>
+
+#include "xl_balance_policy.h"
+
+#define CPU 1000
+
+/* Below this, load is noise and a gain is not worth a pause. */
+#define LEAST_GAIN      (CPU / 4)
+#define LEAST_CROWDED_S 15
+
+/* Assumed: running away wastes this much, and copying a GiB takes a second. */
+#define AWAY_WASTE_PERCENT 15
+#define COPY_KB_A_SECOND   (1 << 20)
+
+/* Left free on a node, for page tables and the like. */
+#define SPARE_KB       (8 << 10)
+#define LEAST_STRAY_KB (2 << 10)
+#define SWAP_ROUNDS    64
+
+#define BIT(node) (UINT64_C(1) << (node))
+#define for_each_node(node) for ((node) = 0; (node) < BALANCE_NODES; (node)++)
+
+struct plan {
+    balance_node node[BALANCE_NODES];
+    int64_t over[BALANCE_SAMPLES][BALANCE_NODES];   /* Load less CPUs. */
+    const balance_guest *guests;
+    size_t nr_guests, nr_moves;
+    balance_move *moves;
+
+    /* The best candidate for the next move. */
+    balance_move best;
+    double best_worth;
+};
+
+/* Spread an amount over a guest's nodes, by their CPUs. */
+static void spread(const balance_node *nodes, uint64_t home, uint32_t amount,
+                   int64_t *sums)
+{
+    uint64_t cpus = 0, all_cpus = 0;
+    int node;
+
+    for_each_node(node) {
+        all_cpus += nodes[node].cpus;
+        cpus += home & BIT(node) ? nodes[node].cpus : 0;
+    }
+
+    if (!cpus || cpus == all_cpus)
+        return;
+
+    for (; home; home &= home - 1) {
+        node = __builtin_ctzll(home);
+        sums[node] += (uint64_t)amount * nodes[node].cpus / cpus;
+    }
+}
+
+void balance_loads(const balance_node nodes[BALANCE_NODES],
+                   const balance_guest *guests, size_t nr, unsigned int sample,
+                   int64_t load_r[BALANCE_NODES])
+{
+    memset(load_r, 0, BALANCE_NODES * sizeof(*load_r));
+
+    while (nr--)
+        spread(nodes, guests[nr].nodes, guests[nr].load[sample], load_r);
+}
+
+void balance_observe(balance_node nodes[BALANCE_NODES],
+                     const balance_guest *guests, size_t nr, uint32_t seconds)
+{
+    int64_t load[BALANCE_NODES], away[BALANCE_NODES] = { 0 };
+    int node;
+
+    balance_loads(nodes, guests, nr, 0, load);
+    while (nr--)
+        spread(nodes, guests[nr].nodes, guests[nr].away, away);
+
+    for_each_node(node) {
+        bool crowded = load[node] > (int64_t)nodes[node].cpus * CPU &&
+                       away[node] >= LEAST_GAIN;
+
+        nodes[node].crowded_s = crowded ? nodes[node].crowded_s + seconds : 0;
+    }
+}
+
+static bool is_free(const struct plan *p, size_t guest)
+{
+    size_t i;
+
+    for (i = 0; i < p->nr_moves; i++) {
+        if (p->moves[i].guest == guest ||
+            (p->moves[i].kind == BALANCE_SWAP && p->moves[i].other == guest))
+            return false;
+    }
+
+    return p->guests[guest].movable;
+}
+
+/* The node of a guest whose home may change, or -1. */
+static int only_node(const struct plan *p, size_t guest)
+{
+    uint64_t nodes = p->guests[guest].nodes;
+
+    if (!nodes || (nodes & (nodes - 1)) || !is_free(p, guest))
+        return -1;
+
+    return __builtin_ctzll(nodes);
+}
+
+static int64_t excess(int64_t over)
+{
+    return over > 0 ? over : 0;
+}
+
+/* Of a going from one node to the other, and b, unless NULL, the other way. */
+static int64_t gain_of(const struct plan *p, int from, int to,
+                       const balance_guest *a, const balance_guest *b)
+{
+    int64_t least = INT64_MAX;
+    int s;
+
+    for (s = 0; s < BALANCE_SAMPLES && least >= LEAST_GAIN; s++) {
+        int64_t net = (int64_t)a->load[s] - (b ? b->load[s] : 0);
+        int64_t here = p->over[s][from], there = p->over[s][to];
+        int64_t gain = excess(here) + excess(there) -
+                       excess(here - net) - excess(there + net);
+
+        least = gain < least ? gain : least;
+    }
+
+    return least;
+}
+
+/* In CPU seconds: the copy takes one CPU, and stops the guest. */
+static double cost_of(const balance_guest *g)
+{
+    return g ? (g->memkb + 1.0) / COPY_KB_A_SECOND * (CPU + g->load[0]) / CPU
+             : 0;
+}
+
+static bool has_cpus(const struct plan *p, const balance_guest *g, int from,
+                     int to)
+{
+    return p->node[to].cpus >= g->vcpus ||
+           p->node[to].cpus >= p->node[from].cpus;
+}
+
+static uint64_t at_home_kb(const balance_guest *g)
+{
+    return g ? g->memkb - g->stray_kb : 0;
+}
+
+static bool fits(const struct plan *p, int node, const balance_guest *coming,
+                 const balance_guest *going)
+{
+    return p->node[node].free_kb + at_home_kb(going) >=
+           coming->memkb + SPARE_KB;
+}
+
+/*
+ * A swap goes in rounds, each as large as the free memory.  They must be few,
+ * and large enough for gather() to finish a swap that was cut short.
+ */
+static bool can_swap(const struct plan *p, int from, int to,
+                     const balance_guest *a, const balance_guest *b)
+{
+    uint64_t free_kb = p->node[from].free_kb + p->node[to].free_kb;
+
+    return free_kb >= 2 * (SPARE_KB + LEAST_STRAY_KB) &&
+           free_kb * SWAP_ROUNDS >= a->memkb + b->memkb &&
+           fits(p, to, a, b) && fits(p, from, b, a);
+}
+
+static void consider(struct plan *p, balance_move move)
+{
+    const balance_guest *a = &p->guests[move.guest];
+    const balance_guest *b =
+        move.kind == BALANCE_SWAP ? &p->guests[move.other] : NULL;
+    int64_t gain = gain_of(p, move.from, move.to, a, b);
+    double cost, worth;
+
+    if (gain < LEAST_GAIN)
+        return;
+
+    cost = cost_of(a) + cost_of(b);
+    worth = gain / cost;
+    if (worth * p->node[move.from].crowded_s * AWAY_WASTE_PERCENT < 100 * CPU)
+        return;
+
+    /* Of equally good moves, the one to the node with most CPU time to spare. */
+    if (worth > p->best_worth ||
+        (worth == p->best_worth &&
+         p->over[0][move.to] < p->over[0][p->best.to])) {
+        p->best = move;
+        p->best.gain = gain;
+        p->best_worth = worth;
+    }
+}
+
+static void consider_moves(struct plan *p, size_t guest, int from)
+{
+    const balance_guest *g = &p->guests[guest];
+    int to;
+
+    for_each_node(to) {
+        if (to != from && has_cpus(p, g, from, to) && fits(p, to, g, NULL))
+            consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to });
+    }
+}
+
+static void consider_swaps(struct plan *p, size_t guest, int from)
+{
+    const balance_guest *a = &p->guests[guest];
+    size_t other;
+
+    for (other = 0; other < p->nr_guests; other++) {
+        const balance_guest *b = &p->guests[other];
+        int to;
+
+        if (b->load[0] + LEAST_GAIN > a->load[0] || !b->nodes)
+            continue;
+
+        to = __builtin_ctzll(b->nodes);
+        if (p->over[0][to] < 0 && can_swap(p, from, to, a, b) &&
+            has_cpus(p, a, from, to) && has_cpus(p, b, to, from) &&
+            only_node(p, other) >= 0)
+            consider(p, (balance_move){ BALANCE_SWAP, guest, other, from, to });
+    }
+}
+
+static void shift(struct plan *p, size_t guest, int from, int to)
+{
+    const balance_guest *g = &p->guests[guest];
+    int s;
+
+    for (s = 0; s < BALANCE_SAMPLES; s++) {
+        p->over[s][from] -= g->load[s];
+        p->over[s][to] += g->load[s];
+    }
+
+    /* This may wrap, until the other half of a swap is done. */
+    p->node[to].free_kb -= g->memkb;
+    p->node[from].free_kb += at_home_kb(g);
+}
+
+static bool relieve(struct plan *p,
+                    void (*consider_guest)(struct plan *, size_t, int))
+{
+    size_t guest;
+
+    p->best_worth = 0;
+
+    for (guest = 0; guest < p->nr_guests; guest++) {
+        int from = only_node(p, guest);
+
+        if (from >= 0 && p->node[from].crowded_s >= LEAST_CROWDED_S &&
+            p->over[0][from] >= LEAST_GAIN)
+            consider_guest(p, guest, from);
+    }
+
+    if (!p->best_worth)
+        return false;
+
+    shift(p, p->best.guest, p->best.from, p->best.to);
+    if (p->best.kind == BALANCE_SWAP)
+        shift(p, p->best.other, p->best.to, p->best.from);
+    p->moves[p->nr_moves++] = p->best;
+
+    return true;
+}
+
+/* What could come home now, leaving each node its spare memory. */
+static uint64_t room_for(const struct plan *p, const balance_guest *g)
+{
+    uint64_t room = 0, nodes;
+
+    for (nodes = g->nodes; nodes; nodes &= nodes - 1) {
+        uint64_t free_kb = p->node[__builtin_ctzll(nodes)].free_kb;
+
+        room += free_kb > SPARE_KB ? free_kb - SPARE_KB : 0;
+    }
+
+    return room;
+}
+
+/* Stray memory stays a loss for good, so any of it is worth fetching. */
+static bool gather(struct plan *p)
+{
+    const balance_guest *best = NULL;
+    uint64_t left;
+    size_t guest;
+    int node;
+
+    for (guest = 0; guest < p->nr_guests; guest++) {
+        const balance_guest *g = &p->guests[guest];
+
+        if (g->stray_kb >= LEAST_STRAY_KB && room_for(p, g) >= LEAST_STRAY_KB &&
+            is_free(p, guest) &&
+            (!best || (double)g->load[0] * best->memkb >
+                      (double)best->load[0] * g->memkb))
+            best = g;
+    }
+
+    if (!best)
+        return false;
+
+    left = best->stray_kb;
+    for_each_node(node) {
+        uint64_t taken = best->nodes & BIT(node) ? p->node[node].free_kb : 0;
+
+        taken = taken < left ? taken : left;
+        p->node[node].free_kb -= taken;
+        left -= taken;
+    }
+
+    p->moves[p->nr_moves++] =
+        (balance_move){ .kind = BALANCE_GATHER, .guest = best - p->guests };
+
+    return true;
+}
+
+size_t balance_plan(const balance_node nodes[BALANCE_NODES],
+                    const balance_guest *guests, size_t nr,
+                    balance_move moves_r[BALANCE_MOVES])
+{
+    struct plan p = { .guests = guests, .nr_guests = nr, .moves = moves_r };
+    int s, node;
+
+    memcpy(p.node, nodes, sizeof(p.node));
+
+    for (s = 0; s < BALANCE_SAMPLES; s++) {
+        balance_loads(nodes, guests, nr, s, p.over[s]);
+        for_each_node(node)
+            p.over[s][node] -= (int64_t)nodes[node].cpus * CPU;
+    }
+
+    while (p.nr_moves < BALANCE_MOVES &&
+           (relieve(&p, consider_moves) || relieve(&p, consider_swaps)))
+        continue;
+
+    while (p.nr_moves < BALANCE_MOVES && gather(&p))
+        continue;
+
+    return p.nr_moves;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

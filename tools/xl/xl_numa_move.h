@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+#ifndef XL_NUMA_MOVE_H
+#define XL_NUMA_MOVE_H
+
+#include <libxl.h>
+
+/* Why the domain's memory cannot be moved in place, or NULL if it can. */
+const char *why_immovable(uint32_t domid, libxl_numa_obstacle *obstacle_r);
+
+uint64_t memkb_outside(const libxl_domain_locality *domain,
+                       const libxl_bitmap *nodemap);
+
+/* Prints what moved, what stayed and why.  rc is that of the move. */
+void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
+                       int rc);
+
+/* Exits unless text is a whole number from 1 to most. */
+uint32_t parse_count(const char *what, const char *text, uint32_t most);
+
+#endif /* XL_NUMA_MOVE_H */
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
