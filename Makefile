@@ -10,7 +10,7 @@ TESTING := python3-matplotlib valgrind sysbench abigail-tools dpkg-dev
 PACKAGING := build-essential debhelper dh-exec dh-python file rdfind lsb-release bcc gcc-multilib \
 	libext2fs-dev seabios libaio-dev pkg-config libzstd-dev pandoc ocaml ocaml-findlib
 
-.PHONY: help packages demo shell test bench stress fuzz lint build deb check-deb
+.PHONY: help packages demo shell test test-slow bench stress fuzz lint build deb check-deb
 .PHONY: tree export series check-series clean
 .NOTPARALLEL:
 
@@ -29,7 +29,10 @@ shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2
 test: packages ## run the tests [ARGS='-k pool']
 	$(call install,$(TESTING))
 	@$(PYTHON) -m tests.prepare
-	@$(PYTHON) -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	@$(PYTHON) -m pytest --numprocesses 2 --dist loadscope $(ARGS)
+
+test-slow: ## the tests that would make CI too long: more host shapes and Linux guests
+	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
 bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement|balance ACCEL=kvm]
 	$(call install,$(TESTING))

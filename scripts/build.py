@@ -51,6 +51,8 @@ def environment(folder: Path) -> dict[str, str]:
         "CCACHE_DIR": str(BUILD / "ccache"),
         "CCACHE_BASEDIR": str(folder),
         "CCACHE_NOHASHDIR": "1",
+        # Spares a cold build the preprocessor's second run.
+        "CCACHE_DEPEND": "1",
         # Our own make's variables mean other things to Xen's.
         "MAKEFLAGS": "",
         "MAKELEVEL": "",

@@ -114,13 +114,13 @@ def test_stray_memory_of_the_busiest_goes_first_and_needs_room():
 
 
 def test_a_recorded_load():
-    """Twelve guests on the lab's crossed host; those of node 0 are busy, then those of node 1."""
+    """From `xl numa-list` on the crossed host: the guests of node 0 are busy, then node 1's."""
     recorded = json.loads(Path(__file__).with_name("recorded_load.json").read_text())
     host = Host([2] * 4, [GIB] * 4, [(node, 64 * MIB) for node in recorded["nodes"]])
 
     excess, moves = [], 0
     for loads in recorded["loads"]:
-        moves += len(host.sample(loads, recorded["seconds"]))
+        moves += len(host.sample(loads))
         excess.append(host.excess())
 
     assert moves == 4

@@ -16,7 +16,13 @@ from tests.lab.host import HostDown
 from tests.lab.shapes import SHAPES
 
 
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        n if n in ("two-socket", "crossed") else pytest.param(n, marks=pytest.mark.slow)
+        for n in SHAPES
+    ],
+)
 def test_xen_sees_the_shape_and_the_plugin_finds_the_pages(lab, name):
     shape = SHAPES[name]
     host = lab(name)

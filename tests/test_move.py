@@ -156,7 +156,9 @@ def test_a_killed_move_keeps_to_its_rate_and_can_be_finished(host):
     ],
 )
 def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
-    xl.wait_for("earlier guests to go", lambda: not xl.domains(host))
+    # Xen keeps a few pages for good once it has had a guest.
+    xl.create(host, 1)
+    host.run("lab-reset; sleep 1")
     free = xl.free_pages(host)
     xl.create(host, 1, node_affinity=1, memory=96)
     slow_move(host, "g1", 2)
@@ -196,11 +198,11 @@ def survives_moves(host, moves, **settings):
     return min(shares)
 
 
-@pytest.mark.parametrize("moves", [4, pytest.param(100, marks=pytest.mark.stress)])
-def test_a_busy_linux_guest_survives(lab, moves):
+@pytest.mark.stress
+def test_a_busy_linux_guest_survives(lab):
     host = lab("crossed", extras=("linux", "workloads"), reuse=False)
 
-    assert survives_moves(host, moves) >= 0.95
+    assert survives_moves(host, 100) >= 0.95
 
 
 @pytest.mark.stress

@@ -93,6 +93,7 @@ def test_qemus_threads_are_pinned_in_order():
     assert (pinned["CPU 0/TCG"], pinned["CPU 1/TCG"]) == ({real[-1]}, {real[0]})
 
 
+@pytest.mark.slow
 def test_the_linux_workloads_report_under_emulation(lab):
     host = lab(xen="patched", extras=nested.EXTRAS)
     nested.start(host, "memory", "memory", "pinned", 1)

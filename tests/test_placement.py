@@ -227,6 +227,7 @@ def test_placement_works_beyond_16_nodes(lab):
     assert len(xl.pages_by_node(host, "g1")) == 1
 
 
+@pytest.mark.slow
 def test_dom0s_memory_off_its_node_is_linuxs_bounce_buffer(lab):
     def mib_on_node_0(arguments):
         host = lab(xen_arguments="dom0_nodes=1", linux_arguments=arguments, reuse=False)

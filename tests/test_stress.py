@@ -10,7 +10,7 @@ from tests.lab import xl
 
 SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
 SEED = int(os.environ.get("SEED", "1"))
-ROUND = 1000
+ROUND = 2000
 
 
 def check_counters(host):
@@ -31,13 +31,20 @@ def play(host, seed, count, pools):
     return Counter({name: int(done) for name, done, _ in map(str.split, out.splitlines())})
 
 
-def stress(lab, xen, sched, pools, count):
-    host = lab("crossed", xen=xen, sched=sched, xen_arguments="dom0_max_vcpus=2", reuse=False)
-    before, booted = xl.free_pages(host), len(host.log)
+def boot(lab, xen, sched):
+    return lab("crossed", xen=xen, sched=sched, xen_arguments="dom0_max_vcpus=2", reuse=False)
+
+
+def stress(lab, sched, pools, count):
+    """Leaks are counted from the end of a first round, which makes what Xen makes only once."""
+    host = boot(lab, "ubsan", sched)
+    booted = len(host.log)
+    play(host, SEED, ROUND, pools)
+    before = xl.free_pages(host)
 
     done = Counter()
     for number in range(0, count, ROUND):
-        done.update(play(host, SEED * count + number, min(count, ROUND), pools))
+        done.update(play(host, SEED * count + number, ROUND, pools))
         print(f"{pools}: {done.total()} operations, {before - xl.free_pages(host)} pages missing")
 
     print(dict(done))
@@ -48,7 +55,7 @@ def stress(lab, xen, sched, pools, count):
 
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
 def test_a_short_mix(lab, sched):
-    done = stress(lab, "debug", sched, sched, 300)
+    done = play(boot(lab, "debug", sched), SEED, 400, sched)
 
     assert min(done[kind] for kind in ("create", "node-affinity", "pool-move", "pool-cpu")) > 0
 
@@ -56,11 +63,11 @@ def test_a_short_mix(lab, sched):
 @pytest.mark.stress
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
 def test_ten_thousand_operations(lab, sched):
-    assert min(stress(lab, "ubsan", sched, sched, 10_000).values()) > 0
+    assert min(stress(lab, sched, sched, 10_000).values()) > 0
 
 
 @pytest.mark.stress
 @pytest.mark.parametrize("pools", ["null", "rtds"])
 def test_the_other_schedulers(lab, pools):
     """Dom0's pool keeps credit2: null would leave dom0 without a pCPU."""
-    assert stress(lab, "ubsan", "credit2", pools, 2000)["pool-move"] > 0
+    assert stress(lab, "credit2", pools, 2000)["pool-move"] > 0

@@ -16,7 +16,7 @@ EMULATED = (
 # The threads get names, by which they are bound to real CPUs.
 KVM = ("-accel", "kvm", "-cpu", "host", "-name", "lab,debug-threads=on")
 XEN_ARGUMENTS = "console=com1 dom0_max_vcpus=1 spec-ctrl=no bootscrub=0 noreboot"
-LINUX_ARGUMENTS = "console=hvc0 quiet mitigations=off cryptomgr.notests"
+LINUX_ARGUMENTS = "console=hvc0 quiet mitigations=off cryptomgr.notests rodata=off"
 
 
 @dataclass(frozen=True)

@@ -214,7 +214,7 @@ static void consider_moves(struct plan *p, size_t guest, int from)
 
     for_each_node(to) {
         if (to != from && has_cpus(p, g, from, to) && fits(p, to, g, NULL))
-            consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to });
+            consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to, 0 });
     }
 }
 
@@ -234,7 +234,8 @@ static void consider_swaps(struct plan *p, size_t guest, int from)
         if (p->over[0][to] < 0 && can_swap(p, from, to, a, b) &&
             has_cpus(p, a, from, to) && has_cpus(p, b, to, from) &&
             only_node(p, other) >= 0)
-            consider(p, (balance_move){ BALANCE_SWAP, guest, other, from, to });
+            consider(p, (balance_move){ BALANCE_SWAP, guest, other, from, to,
+                                        0 });
     }
 }
 

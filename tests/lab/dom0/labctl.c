@@ -283,6 +283,9 @@ static int raw_stats(const long *arg, int nr)
     return 0;
 }
 
+#endif
+#ifdef LIBXL_HAVE_NUMA_MOVE
+
 /* DOMID GFN MAX_PAGES FLAGS: likewise. */
 static int raw_move(const long *arg, int nr)
 {
@@ -327,6 +330,8 @@ int main(int argc, char **argv)
         { "ask", ask, 1 },
         { "locality", locality, 2 },
         { "raw-stats", raw_stats, 6 },
+#endif
+#ifdef LIBXL_HAVE_NUMA_MOVE
         { "raw-move", raw_move, 4 },
 #endif
     };

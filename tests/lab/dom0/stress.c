@@ -202,12 +202,9 @@ static int balloon(void)
     xen_pfn_t gfn = BALLOON_GFN + (below(BALLOON_MAX >> order) << order);
     uint32_t domid = any_guest();
 
-    /* Xen stops at the first page that is absent. */
-    for ( xen_pfn_t one = gfn; one < gfn + (1u << order); one++ )
-        xc_domain_decrease_reservation(xch, domid, 1, 0, &one);
-
-    return below(3) &&
-           xc_domain_populate_physmap_exact(xch, domid, 1, order, 0, &gfn);
+    return below(2)
+           ? xc_domain_populate_physmap(xch, domid, 1, order, 0, &gfn) != 1
+           : xc_domain_decrease_reservation(xch, domid, 1, order, &gfn) != 1;
 }
 
 static int save_and_restore(void)
@@ -234,7 +231,9 @@ static int read_figures(void)
                                 scope == XEN_NUMA_SCOPE_VCPU ? below(2) : 0,
                                 figures, ARRAY_SIZE(figures)) < 0;
 }
+#endif
 
+#ifdef LIBXL_HAVE_NUMA_MOVE
 static int move_memory(void)
 {
     uint64_t nodes = 1ul << below(nr_nodes);
@@ -247,29 +246,32 @@ static int move_memory(void)
 }
 #endif
 
+/* The slow kinds are rare, or they would set the pace. */
 static const struct {
     const char *name;
     int (*run)(void);
     unsigned int weight;
 } kinds[] = {
-    { "create", create, 4 },
-    { "destroy", destroy, 3 },
+    { "create", create, 6 },
+    { "destroy", destroy, 5 },
     { "save-and-restore", save_and_restore, 1 },
-    { "node-affinity", set_nodes, 70 },
-    { "pin", pin, 60 },
-    { "share", set_share, 15 },
-    { "pause", pause_briefly, 20 },
-    { "pool-create", create_pool, 15 },
-    { "pool-destroy", destroy_pool, 4 },
-    { "pool-cpu", move_cpu, 30 },
-    { "pool-move", move_to_pool, 40 },
-    { "pcpu-off-on", replug_cpu, 4 },
+    { "node-affinity", set_nodes, 280 },
+    { "pin", pin, 250 },
+    { "share", set_share, 50 },
+    { "pause", pause_briefly, 70 },
+    { "pool-create", create_pool, 25 },
+    { "pool-destroy", destroy_pool, 8 },
+    { "pool-cpu", move_cpu, 50 },
+    { "pool-move", move_to_pool, 120 },
+    { "pcpu-off-on", replug_cpu, 6 },
     { "vcpu-off-on", replug_vcpu, 1 },
-    { "balloon", balloon, 20 },
-    { "debug-key", debug_key, 3 },
+    { "balloon", balloon, 60 },
+    { "debug-key", debug_key, 4 },
 #ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
-    { "figures", read_figures, 20 },
-    { "move", move_memory, 10 },
+    { "figures", read_figures, 60 },
+#endif
+#ifdef LIBXL_HAVE_NUMA_MOVE
+    { "move", move_memory, 15 },
 #endif
 };
 

@@ -135,7 +135,7 @@ static REGPARM void boot(const struct hvm_start_info *start)
     static vcpu_hvm_context_t context = {
         .mode = VCPU_HVM_MODE_32B,
         .cpu_regs.x86_32 = {
-            .cr0 = 1, .eflags = 2,
+            .cr0 = 0x11, .eflags = 2,
             .cs_limit = ~0u, .cs_ar = 0xc9b,
             .ds_limit = ~0u, .ds_ar = 0xc93,
             .ss_limit = ~0u, .ss_ar = 0xc93,

@@ -98,6 +98,9 @@ void xfree(void *memory)
 
 /* A grace period that never ends is a valid one. */
 void call_rcu(struct rcu_head *head, void (*func)(struct rcu_head *)) {}
+void smp_call_function(void (*func)(void *), void *info, int wait) {}
+bool domctl_lock_acquire(void) { return true; }
+void domctl_lock_release(void) {}
 int rcu_pending(int cpu) { return 0; }
 
 void evtchn_move_pirqs(struct vcpu *v) {}
