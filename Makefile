@@ -31,7 +31,7 @@ test: packages ## run the tests [ARGS='-k pool']
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadscope $(ARGS)
 
-test-slow: ## the tests that would make CI too long: more host shapes and Linux guests
+test-slow: ## the tests that would make CI too long: more hosts, Linux guests, the demo
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
 bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement|balance ACCEL=kvm]

@@ -41,6 +41,7 @@ def test_it_moves_the_cheapest_guest_that_it_may(host):
     host.run("xl destroy $(xl vcpu-list | awk '/^lines/ { print $2 }')")
 
 
+@pytest.mark.slow
 def test_it_swaps_when_there_is_no_room(host):
     xl.create_automatic(host, [1, 2, 3], 0, memory=64)
     xl.create_automatic(host, [4], 1, memory=64)
@@ -55,6 +56,7 @@ def test_it_swaps_when_there_is_no_room(host):
     assert xl.settled(host, 1).local > 0.95
 
 
+@pytest.mark.slow
 def test_it_brings_spilled_memory_home_once_there_is_room(host):
     xl.create(host, 9, flags="-p", node_affinity=1, memory=free_mib(host, 1) - 40)
     xl.create_automatic(host, [1], 1, memory=64)

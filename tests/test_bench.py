@@ -51,6 +51,7 @@ def test_each_miss_is_reported(change, word):
     assert word in miss
 
 
+@pytest.mark.slow
 def test_a_starved_run_is_rejected(lab):
     host = lab()
     hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(JOBS)]

@@ -72,6 +72,7 @@ class TestEachScheduler:
 
 
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
+@pytest.mark.slow
 def test_the_home_cpus_can_be_taken_away_and_given_back(lab, sched):
     host = lab("crossed", sched=sched, reuse=False)
     xl.create(host, 1, node_affinity=1, vcpus=1)
@@ -104,7 +105,10 @@ def test_the_boot_option_leaves_scheduling_to_soft_affinity(lab):
     assert "libxl explicit 1 scheduled 0" in host.run("labctl ask $(xl domid g1)")
 
 
-@pytest.mark.parametrize(("shape", "arguments"), [("flat", ""), ("two-socket", "numa=off")])
+@pytest.mark.parametrize(
+    ("shape", "arguments"),
+    [("flat", ""), pytest.param("two-socket", "numa=off", marks=pytest.mark.slow)],
+)
 def test_one_node_hosts_are_as_before(lab, shape, arguments):
     host = lab(shape, xen_arguments=arguments)
     xl.create(host, 1)

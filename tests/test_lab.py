@@ -91,6 +91,7 @@ def test_qemu_dies_with_the_process_that_started_it():
     subprocess.run(["rm", "-r", folder], check=True)
 
 
+@pytest.mark.slow
 def test_make_shell_gives_a_prompt_with_working_examples():
     with pexpect.spawn("make shell", cwd=ROOT, timeout=600, encoding="utf-8") as shell:
         shell.expect("xl create db.cfg.*dom0# ")
@@ -102,6 +103,7 @@ def test_make_shell_gives_a_prompt_with_working_examples():
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 def test_make_demo():
     demo = subprocess.run(["make", "demo"], cwd=ROOT, capture_output=True, text=True, check=False)
 

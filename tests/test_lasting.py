@@ -61,6 +61,7 @@ def test_a_chosen_node_affinity_lasts(host):
     assert len(memory) == 1
 
 
+@pytest.mark.slow
 def test_a_pv_guest_balloons_is_placed_afresh_and_moves_by_migration(host):
     name = "linux-pv"
     host.run(f"xl create {name}.cfg")

@@ -82,6 +82,7 @@ def test_the_scheduler_dump_survives_a_free_cpu(lab):
     assert "CPU[07]" in host.debug_key("r")
 
 
+@pytest.mark.slow
 def test_socket_scheduling_follows_a_node_that_is_not_its_sockets_first(lab):
     host = lab("sub-numa", xen_arguments="sched-gran=socket")
     xl.create(host, 1, node_affinity=1, vcpus=4)

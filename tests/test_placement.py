@@ -71,6 +71,7 @@ class TestCrossed:
         assert len(domain["nodes"]) == 2
         assert "Not all memory" not in result.err
 
+    @pytest.mark.slow
     def test_a_replacement_on_a_busy_host_is_at_home_and_scrubbed(self, host):
         memory = free_mib(host)[1] - 40
         xl.create(host, 1, flags="-p", node_affinity=1, memory=memory)
@@ -160,6 +161,7 @@ class TestCrossed:
         assert re.search(r" 1 +hand +100\.0 .* 1:32$", host.run("xl numa-list"), re.M)
 
 
+@pytest.mark.slow
 class TestTwoSockets:
     @pytest.fixture
     def host(self, lab):
@@ -198,6 +200,7 @@ class TestTwoSockets:
         assert "numa" not in host.run("ls /var/run/xen")
 
 
+@pytest.mark.slow
 def test_a_guest_on_a_node_without_memory_gets_the_nearest(lab):
     host = lab(SHAPES["crossed"].with_memory(1024, 1024, 0, 0))
     for guest, settings in enumerate(({"node_affinity": 3}, {"cpus": "node:3"}), 1):
@@ -206,6 +209,7 @@ def test_a_guest_on_a_node_without_memory_gets_the_nearest(lab):
         assert list(xl.pages_by_node(host, f"g{guest}")) == [1]
 
 
+@pytest.mark.slow
 def test_a_guest_too_large_for_a_socket_takes_its_memory_node(lab):
     host = lab("hbm")
     xl.create(host, 1, flags="-p", memory=max(free_mib(host)) + 50)
@@ -213,6 +217,7 @@ def test_a_guest_too_large_for_a_socket_takes_its_memory_node(lab):
     assert set(xl.pages_by_node(host, "g1")) in ({0, 2}, {1, 3})
 
 
+@pytest.mark.slow
 def test_an_unreachable_node_is_left_out(lab):
     host = lab(Shape((2,) * 3, (768,) * 3, ((10, 255, 21), (255, 10, 255), (21, 255, 10))))
     xl.create(host, 1, flags="-p", vcpus=4)
@@ -220,6 +225,7 @@ def test_an_unreachable_node_is_left_out(lab):
     assert set(xl.pages_by_node(host, "g1")) == {0, 2}
 
 
+@pytest.mark.slow
 def test_placement_works_beyond_16_nodes(lab):
     host = lab("large")
     xl.create(host, 1, flags="-p", vcpus=1)

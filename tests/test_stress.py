@@ -53,7 +53,7 @@ def stress(lab, sched, pools, count):
     return done
 
 
-@pytest.mark.parametrize("sched", ["credit", "credit2"])
+@pytest.mark.parametrize("sched", [pytest.param("credit", marks=pytest.mark.slow), "credit2"])
 def test_a_short_mix(lab, sched):
     done = play(boot(lab, "debug", sched), SEED, 400, sched)
 
