@@ -11,17 +11,6 @@ IO = {
     "disk": ["vdev=xvda,format=raw,backendtype=phy,script=/usr/bin/lab-backend,target=/dev/ram0"],
     "vif": ["type=vif,script=/usr/bin/lab-backend"],
 }
-REAL_HVM = {
-    "type": "hvm",
-    "kernel": "/guests/vmlinuz",
-    "firmware_override": "/guests/hvmloader",
-    "bios_path_override": "/guests/bios.bin",
-    "device_model_version": "qemu-xen",
-    "device_model_override": "/usr/bin/qemu-xen",
-    "device_model_args": ["-L", "/guests"],
-    "vga": "none",
-    "vnc": 0,
-}
 
 
 @pytest.fixture
@@ -101,6 +90,7 @@ def test_a_mapped_page_stays_and_its_large_page_is_joined_later(host):
         ({"nestedhvm": 1}, "", "nested"),
         ({"altp2m": "external"}, "", "altp2m"),
         ({}, "labctl log-dirty $(xl domid g1)", "being migrated"),
+        (xl.HVM, "", "device model"),
         ({**xl.HVM, "maxmem": 64}, "", "populate-on-demand"),
         ({**xl.HVM, "vnuma": [["pnode=1", "size=32", "vcpus=0-1", "vdistances=10"]]}, "", "vNUMA"),
     ],
@@ -171,13 +161,13 @@ def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
     xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= free, timeout=10)
 
 
-def survives_moves(host, moves, **settings):
+def survives_moves(host, moves):
     """Returns the least share of its memory that a move left on the target."""
     host.run(
         "for m in 'brd.ko rd_nr=1' xen-blkback.ko xen-netback.ko; do insmod /lib/modules/$m; done;"
         "nc -ll -p 7 -e cat >/dev/null 2>&1 &"
     )
-    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO, **settings)))
+    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO)))
     xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=400)
     domid = host.run("xl domid g").strip()
 
@@ -203,10 +193,3 @@ def test_a_busy_linux_guest_survives(lab):
     host = lab("crossed", extras=("linux", "workloads"), reuse=False)
 
     assert survives_moves(host, 100) >= 0.95
-
-
-@pytest.mark.stress
-def test_an_hvm_guest_with_debians_qemu_survives(lab):
-    host = lab("crossed", extras=("workloads", "qemu"), reuse=False)
-
-    assert survives_moves(host, 100, **REAL_HVM) >= 0.95

@@ -110,21 +110,6 @@ def workloads() -> Files:
     return {"guests/initrd-work": cpio("guest-work", files), **backends}
 
 
-def device_model() -> Files:
-    """Debian's QEMU and firmware, for a real HVM guest."""
-    version = debian.xen_version()
-    root = debian.unpacked(f"hvm_{version}", "qemu-system-xen", f"xen-utils-4.17={version}")
-    qemu = root / "usr/libexec/xen-qemu-system-i386"
-    return {
-        "usr/bin/qemu-xen": qemu,
-        **libraries([qemu], build.tools("patched") / "usr/lib"),
-        "guests/hvmloader": root / "usr/lib/xen-4.17/boot/hvmloader",
-        "guests/bios.bin": Path("/usr/share/seabios/bios-256k.bin"),
-        "guests/linuxboot_dma.bin": Path("/usr/share/qemu/linuxboot_dma.bin"),
-        "guests/vmlinuz": debian.linux("vmlinuz-*"),
-    }
-
-
 def stock_xl() -> Files:
     """In /stock, with its libraries."""
     usr = build.tools("stock") / "usr"
@@ -132,7 +117,7 @@ def stock_xl() -> Files:
     return {f"stock/{Path(n).name}": path for n, path in files.items() if path.is_relative_to(usr)}
 
 
-EXTRAS = {"linux": linux_guest, "workloads": workloads, "stock-xl": stock_xl, "qemu": device_model}
+EXTRAS = {"linux": linux_guest, "workloads": workloads, "stock-xl": stock_xl}
 
 
 @cache

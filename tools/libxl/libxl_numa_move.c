@@ -42,6 +42,9 @@ int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
     int rc = call(gc, domid, &op);
 
     *obstacle_r = op.obstacle;
+    if (!rc && !op.obstacle &&
+        libxl__domain_type(gc, domid) != LIBXL_DOMAIN_TYPE_PVH)
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_DEVICE_MODEL;
 
     GC_FREE;
     return rc;
@@ -129,6 +132,11 @@ int libxl_domain_gather_memory(libxl_ctx *ctx, uint32_t domid,
     rc = libxl__numa_domain_nodes(gc, domid, &g.nodes) ?:
          memkb_away(gc, &g, &g.total_kb);
     if (rc || !g.total_kb) goto out;
+
+    rc = libxl_domain_numa_obstacle(ctx, domid, &report_r->obstacle);
+    if (!rc && report_r->obstacle)
+        rc = ERROR_ABORTED;
+    if (rc) goto out;
 
     /* A new domain is not to be placed in the room that this one needs. */
     lock = libxl__numa_lock_host(gc);

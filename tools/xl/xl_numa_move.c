@@ -33,6 +33,8 @@ static const char *obstacle_text(libxl_numa_obstacle obstacle)
         [LIBXL_NUMA_OBSTACLE_POD] = "it has populate-on-demand memory",
         [LIBXL_NUMA_OBSTACLE_SHARING] = "it shares memory",
         [LIBXL_NUMA_OBSTACLE_PAGING] = "its memory is being paged",
+        [LIBXL_NUMA_OBSTACLE_DEVICE_MODEL] =
+            "it has a device model, with which moving is untested",
     };
 
     return obstacle < sizeof(texts) / sizeof(*texts) ? texts[obstacle]
