@@ -30,13 +30,12 @@ def cached(name: str, inputs: Iterable[Path], make: Callable[[Path], object]) ->
     return target
 
 
+def unzipped(name: str, packed: Path) -> Path:
+    return cached(name, [packed], lambda out: out.write_bytes(gzip.decompress(packed.read_bytes())))
+
+
 def xen(flavour: str) -> Path:
-    packed = build.hypervisor(flavour) / "boot/xen.gz"
-    return cached(
-        f"xen-{flavour}",
-        [packed],
-        lambda out: out.write_bytes(gzip.decompress(packed.read_bytes())),
-    )
+    return unzipped(f"xen-{flavour}", build.hypervisor(flavour) / "boot/xen.gz")
 
 
 def vmlinux() -> Path:

@@ -1,6 +1,5 @@
 """A lab host made of the packages in build/deb, with Debian's own xl and libvirt beside them."""
 
-import gzip
 from functools import cache
 from pathlib import Path
 
@@ -29,9 +28,7 @@ def root() -> Path:
 
 def xen() -> Path:
     (packed,) = root().glob("boot/xen-*.gz")
-    return images.cached(
-        "xen-deb", [packed], lambda out: out.write_bytes(gzip.decompress(packed.read_bytes()))
-    )
+    return images.unzipped("xen-deb", packed)
 
 
 @cache
