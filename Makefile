@@ -40,7 +40,7 @@ bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit P
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
 
 stress: packages ## long runs of random operations, on a hypervisor with UBSAN [SEED=1]
-	$(call install,$(TESTING))
+	$(call install,$(TESTING) gdb syslinux mtools)
 	@$(PYTHON) -m scripts.build ubsan hypervisor
 	@$(PYTHON) -m pytest --numprocesses 2 -m stress -rP $(ARGS)
 

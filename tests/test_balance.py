@@ -59,15 +59,62 @@ def test_it_swaps_when_there_is_no_room(host):
 @pytest.mark.slow
 def test_it_brings_spilled_memory_home_once_there_is_room(host):
     xl.create(host, 9, flags="-p", node_affinity=1, memory=free_mib(host, 1) - 40)
-    xl.create_automatic(host, [1], 1, memory=64)
-    host.run("labctl raw-set $(xl domid g1) 2 64 0; xl unpause g1")
+    xl.create(host, 1, node_affinity=1, memory=64)
     assert "Gathering" not in host.run(ONCE)
 
     host.run("xl destroy g9")
 
     assert "Gathering" in host.run(ONCE)
     assert xl.settled(host).of(1).local > 0.98
-    assert homes(host) == {"g1": (1, False)}
+    assert homes(host) == {"g1": (1, True)}
+
+
+@pytest.mark.slow
+def test_a_guest_that_placement_had_to_spread_ends_on_one_node(host):
+    for node in (0, 1):
+        xl.create(host, 8 + node, flags="-p", node_affinity=node, memory=free_mib(host, node) - 70)
+    xl.create(host, 1, memory=96)
+    assert homes(host)["g1"] == (0, 1, False)
+
+    host.run("xl destroy g8; xl destroy g9")
+
+    assert "from several nodes to node" in host.run(ONCE)
+    assert len(homes(host)["g1"]) == 2
+    assert xl.settled(host).of(1).local > 0.98
+
+
+@pytest.mark.slow
+def test_a_pinned_guests_load_counts_where_it_runs(host):
+    xl.create_automatic(host, [1, 2, 3, 4, 5], 0)
+    host.run("for g in 4 5; do xl vcpu-pin g$g all node:1 2>&1; done")
+    host.run("for g in 1 2 3 4 5; do xl unpause g$g; done")
+
+    assert "no move would gain enough" in host.run(f"{ONCE} -n")
+
+
+@pytest.mark.slow
+def test_room_that_is_free_for_a_moment_is_not_taken(host):
+    """As while a guest reboots."""
+    hog = xl.load_config(9, node_affinity=1, memory=free_mib(host, 1) - 40)
+    host.run(xl.create_command(hog, "-p"))
+    xl.create(host, 1, node_affinity=1, memory=64)
+    pid = host.run("xl numa-balance --watch -i 3 >/tmp/log 2>&1 & echo $!")
+
+    log = host.run("sleep 10; xl destroy g9; sleep 3.5; cat /tmp/log")
+    xl.wait_for("room that lasts", lambda: "Gathering" in host.run("cat /tmp/log"), timeout=20)
+    host.run(f"kill {pid}")
+
+    assert "Gathering" not in log
+
+
+@pytest.mark.slow
+def test_it_works_with_the_scheduling_changes_off(lab):
+    host = lab(xen_arguments="sched-numa=0", sched="credit", reuse=False)
+    xl.create_automatic(host, [1, 2, 3], 0)
+    host.run("for g in 1 2 3; do xl unpause g$g; done")
+
+    assert "Moving domain" in host.run(ONCE)
+    assert sorted(homes(host).values()) == [(0, False), (0, False), (1, False)]
 
 
 def test_one_runs_at_a_time(host):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench.balance_policy import GATHER, MOVE, SWAP, Guest, Node, one_pass
+from tests.bench.balance_policy import GATHER, MOVE, NARROW, SWAP, Guest, Node, one_pass
 
 MIB, GIB = 1 << 10, 1 << 20
 
@@ -33,11 +33,11 @@ class Host:
         self.free[start] += guest.memkb
         self.free[to] -= guest.memkb
 
-    def sample(self, loads, seconds=5):
+    def sample(self, loads, rate=0):
         for guest, load in zip(self.guests, loads, strict=True):
             guest.load[:] = [load, *guest.load[:2]]
             guest.away = load
-        moves = one_pass(self.nodes, self.guests, seconds)
+        moves = one_pass(self.nodes, self.guests, 5, rate)
         self.free = [node.free_kb for node in self.nodes]
         for move in (move for move in moves if move.kind != GATHER):
             before = self.excess()
@@ -93,6 +93,38 @@ def test_a_larger_guest_waits_longer_and_bursts_move_nothing():
 
     host = crowded(4 * GIB)
     assert not any(host.sample([2000 * (n % 8 < 7)] * 6) for n in range(200))
+
+
+def test_a_limit_on_the_rate_makes_a_move_wait_longer():
+    host = crowded(4 * GIB)
+
+    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 245
+
+
+def test_a_guest_that_keeps_its_nodes_is_only_gathered():
+    host = crowded()
+    for guest in host.guests:
+        guest.keeps_nodes = True
+    assert not any(host.sample([2000] * 6) for _ in range(20))
+
+    host.guests[3].stray_kb = 100 * MIB
+    assert [(m.kind, m.guest) for m in host.sample([2000] * 6)] == [(GATHER, 3)]
+
+
+@pytest.mark.parametrize(
+    ("free_kb", "cores", "other_load", "narrowed"),
+    [(2 * GIB, 4, 0, True), (GIB, 4, 0, False), (2 * GIB, 2, 0, False), (2 * GIB, 4, 500, False)],
+)
+def test_two_nodes_become_one_that_has_the_memory_cores_and_time(
+    free_kb, cores, other_load, narrowed
+):
+    nodes = [Node(GIB, 4, 0, 4), Node(free_kb, 4, 0, cores)]
+    wide = Guest(0b11, 3 * GIB, 0, (4000,) * 3, 0, 4, True, main_node=1, main_kb=2 * GIB)
+    other = Guest(0b10, GIB, 0, (other_load,) * 3, 0, 1, True, main_node=1, main_kb=GIB)
+
+    moves = one_pass(nodes, [wide, other], 5)
+
+    assert [(m.kind, m.guest, m.to) for m in moves] == [(NARROW, 0, 1)] * narrowed
 
 
 def test_a_swap_is_the_last_resort():

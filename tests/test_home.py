@@ -85,6 +85,17 @@ def test_the_home_cpus_can_be_taken_away_and_given_back(lab, sched):
     assert xl.settled(host).of(1).by("cpu").most_common(1)[0][0] == 3
 
 
+@pytest.mark.slow
+def test_a_cpu_that_could_not_go_offline_can_still_change_pool(lab):
+    host = lab("crossed", reuse=False)
+    host.run("""xl cpupool-cpu-remove Pool-0 3; xl cpupool-create 'name="p"' 'cpus="3"'""")
+    assert host.attempt("xen-hptool cpu-offline 3").status
+
+    host.run("xl cpupool-cpu-remove p 3; xl cpupool-cpu-add Pool-0 3")
+
+    assert re.search(r"Pool-0 +8 ", host.run("xl cpupool-list"))
+
+
 def test_a_derived_node_affinity_is_no_home(lab):
     host = lab("crossed", sched="credit")
     xl.create(host, 1, node_affinity="all", vcpus=1)

@@ -80,5 +80,7 @@ def test_a_pv_guest_balloons_is_placed_afresh_and_moves_by_migration(host):
 
     refused = host.attempt(f"xl numa-move {name} {first}")
     assert (refused.status, "add -m" in refused.err) == (1, True)
-    assert "is now domain" in host.run(f"xl numa-move -m {name} {first}")
+    paused = host.attempt(f"xl pause {name}; xl numa-move -m {name} {first}; xl unpause {name}")
+    assert "it is paused" in paused.err
+    assert "is now domain" in host.run(f"PATH= /usr/sbin/xl numa-move -m {name} {first}")
     assert nodes(host, name) == ([first], [first])

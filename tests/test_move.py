@@ -11,6 +11,22 @@ IO = {
     "disk": ["vdev=xvda,format=raw,backendtype=phy,script=/usr/bin/lab-backend,target=/dev/ram0"],
     "vif": ["type=vif,script=/usr/bin/lab-backend"],
 }
+REAL_HVM = {
+    "type": "hvm",
+    **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
+    "bios": "seabios",
+    "firmware_override": "/guests/hvmloader",
+    "bios_path_override": "/guests/bios.bin",
+    "device_model_version": "qemu-xen",
+    "device_model_override": "/usr/bin/qemu-xen",
+    # QEMU provides the disk, and so keeps mapping the guest's memory.
+    "device_model_args": [
+        *("-L", "/guests", "-drive", "id=disk,if=none,format=raw,file=/guests/disk"),
+        *("-device", "virtio-blk-pci,drive=disk,bootindex=0"),
+    ],
+    "vga": "none",
+    "vnc": 0,
+}
 
 
 @pytest.fixture
@@ -90,7 +106,7 @@ def test_a_mapped_page_stays_and_its_large_page_is_joined_later(host):
         ({"nestedhvm": 1}, "", "nested"),
         ({"altp2m": "external"}, "", "altp2m"),
         ({}, "labctl log-dirty $(xl domid g1)", "being migrated"),
-        (xl.HVM, "", "device model"),
+        ({"cpus": "node:1"}, "", "pinning keeps its vCPUs off"),
         ({**xl.HVM, "maxmem": 64}, "", "populate-on-demand"),
         ({**xl.HVM, "vnuma": [["pnode=1", "size=32", "vcpus=0-1", "vdistances=10"]]}, "", "vNUMA"),
     ],
@@ -122,6 +138,19 @@ def test_bad_requests_change_nothing(host):
     assert "would move" in host.run("xl -N numa-move g1 3")
     assert xl.affinities(host, "g1") == {"all / all / 1"}
     assert list(xl.pages_by_node(host, "g1")) == [1]
+
+
+@pytest.mark.slow
+def test_of_two_moves_that_want_the_same_room_one_changes_nothing(host):
+    for guest in (1, 2):
+        xl.create(host, guest, flags="-p", node_affinity=1, memory=64)
+    room = xl.numa_list(host)["nodes"][2]["free_memkb"] // 1024
+    xl.create(host, 3, flags="-p", node_affinity=2, memory=room - 100)
+
+    host.run("for g in g1 g2; do xl numa-move -r 32 $g 2 & done; wait")
+
+    ends = [(xl.affinities(host, g), round(share_on(host, g, 2), 2)) for g in ("g1", "g2")]
+    assert sorted(ends, key=str) == [({"all / all / 1"}, 0), ({"all / all / 2"}, 1)]
 
 
 @pytest.mark.slow
@@ -161,13 +190,13 @@ def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
     xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= free, timeout=10)
 
 
-def survives_moves(host, moves):
+def survives_moves(host, moves, **settings):
     """Returns the least share of its memory that a move left on the target."""
     host.run(
         "for m in 'brd.ko rd_nr=1' xen-blkback.ko xen-netback.ko; do insmod /lib/modules/$m; done;"
         "nc -ll -p 7 -e cat >/dev/null 2>&1 &"
     )
-    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO)))
+    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO | settings)))
     xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=400)
     domid = host.run("xl domid g").strip()
 
@@ -193,3 +222,10 @@ def test_a_busy_linux_guest_survives(lab):
     host = lab("crossed", extras=("linux", "workloads"), reuse=False)
 
     assert survives_moves(host, 100) >= 0.95
+
+
+@pytest.mark.stress
+def test_an_hvm_guest_with_debians_qemu_survives(lab):
+    host = lab("crossed", extras=("workloads", "qemu"), reuse=False)
+
+    assert survives_moves(host, 100, **REAL_HVM) >= 0.95

@@ -12,11 +12,14 @@ from tests.lab.images import compile_c
 
 # As in xl_balance_policy.h.
 NODES, SAMPLES, MOVES = 64, 3, 8
-MOVE, SWAP, GATHER = range(3)
+MOVE, SWAP, GATHER, NARROW = range(4)
 
 
 class Node(Structure):
-    _fields_ = (("free_kb", c_uint64), ("cpus", c_uint32), ("crowded_s", c_uint32))
+    _fields_ = (
+        ("free_kb", c_uint64),
+        *((name, c_uint32) for name in ("cpus", "crowded_s", "cores")),
+    )
 
 
 class Guest(Structure):
@@ -26,6 +29,9 @@ class Guest(Structure):
         ("away", c_uint32),
         ("vcpus", c_uint32),
         ("movable", c_bool),
+        ("keeps_nodes", c_bool),
+        ("main_node", c_uint32),
+        ("main_kb", c_uint64),
     )
 
 
@@ -39,14 +45,14 @@ def _policy() -> ctypes.CDLL:
     return ctypes.CDLL(str(compile_c("balance", source, "-shared", "-fPIC")))
 
 
-def one_pass(nodes: Sequence[Node], guests: Sequence[Guest], seconds: int) -> list[Move]:
+def one_pass(nodes: Sequence[Node], guests: Sequence[Guest], seconds: int, rate: int = 0) -> list[Move]:
     """Observes the latest sample, which updates the nodes, and plans."""
     host, array = (Node * NODES)(*nodes), (Guest * len(guests))(*guests)
     moves = (Move * MOVES)()
     _policy().balance_observe(host, array, c_size_t(len(guests)), seconds)
     for node, observed in zip(nodes, host, strict=False):
         node.crowded_s = observed.crowded_s
-    count = _policy().balance_plan(host, array, c_size_t(len(guests)), moves)
+    count = _policy().balance_plan(host, array, c_size_t(len(guests)), rate, moves)
     return list(moves[:count])
 
 

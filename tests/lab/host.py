@@ -14,7 +14,8 @@ from socket import socketpair
 import pexpect
 from pexpect.fdpexpect import fdspawn
 
-from scripts.common import Failure
+from scripts import build
+from scripts.common import Failure, run
 from tests.lab import qemu
 from tests.lab.ledger import Ledger
 from tests.lab.qemu import Machine
@@ -97,6 +98,15 @@ class Host:
 
     def debug_key(self, key: str) -> str:
         return self.run(f"xl dmesg -c >/dev/null; xl debug-keys {key}; xl dmesg")
+
+    def heap(self) -> tuple[int, int]:
+        """Bytes in use by xmalloc(), and the pages that it holds for them. No guest may run."""
+        symbols = build.source(self.machine.xen) / "xen/xen-syms"
+        show = 'printf "heap %lu %lu\\n", xenpool->used_size, xenpool->num_regions'
+        out = run("gdb", "-batch", symbols, "-ex=target remote gdb", f"-ex={show}", cwd=self.folder)
+        ((used, pages),) = re.findall(r"^heap (\d+) (\d+)$", out, re.M)
+        # Each page has a block header, which counts as used.
+        return int(used) - 16 * int(pages), int(pages)
 
     def cpu_seconds(self) -> float:
         """Real CPU time that QEMU has used."""

@@ -29,6 +29,7 @@ PROGRAMS = (
     "usr/lib/xen/bin/xenconsole",
     "usr/lib/xen/bin/libxl-save-helper",
 )
+VIRTIO = ("ring", "pci_legacy_dev", "pci_modern_dev", "pci", "blk")
 BUSYBOX = {"bin/busybox": Path("/bin/busybox")}
 
 
@@ -102,12 +103,43 @@ def workloads() -> Files:
         **BUSYBOX,
         **programs,
         **libraries(programs.values()),
-        **modules("xen-blkfront", "xen-netfront"),
+        **modules("xen-blkfront", "xen-netfront", "virtio"),
+        **modules(*(f"virtio_{part}" for part in VIRTIO)),
         "init": HERE / "guest/init",
         "usr/bin/lab-work": HERE / "guest/lab-work",
     }
     backends = modules("brd", "xen-blkback", "xen-netback")
     return {"guests/initrd-work": cpio("guest-work", files), **backends}
+
+
+def boot_disk() -> Path:
+    """For the `verify` work. QEMU's own way to load a kernel takes minutes under emulation."""
+    files = {"vmlinuz": debian.linux("vmlinuz-*"), "initrd": workloads()["guests/initrd-work"]}
+    menu = "default vmlinuz initrd=initrd console=hvc0 quiet mitigations=off cryptomgr.notests"
+
+    def make(out: Path) -> None:
+        run("mformat", "-C", "-t40", "-h64", "-s32", "-i", out)
+        for name, path in files.items():
+            run("mcopy", "-i", out, path, f"::{name}")
+        run("mcopy", "-i", out, "-", "::syslinux.cfg", stdin=f"{menu} lab_work=verify\n")
+        run("syslinux", "--install", out)
+
+    return images.cached("boot-disk", [Path(__file__), *files.values()], make)
+
+
+def device_model() -> Files:
+    """Debian's QEMU and firmware, for a real HVM guest."""
+    version = debian.xen_version()
+    root = debian.unpacked(f"hvm_{version}", "qemu-system-xen", f"xen-utils-4.17={version}")
+    qemu = root / "usr/libexec/xen-qemu-system-i386"
+    return {
+        "usr/bin/qemu-xen": qemu,
+        **libraries([qemu], build.tools("patched") / "usr/lib"),
+        "guests/hvmloader": root / "usr/lib/xen-4.17/boot/hvmloader",
+        "guests/bios.bin": Path("/usr/share/seabios/bios-256k.bin"),
+        "guests/keymaps/en-us": Path("/usr/share/qemu/keymaps/en-us"),
+        "guests/disk": boot_disk(),
+    }
 
 
 def stock_xl() -> Files:
@@ -117,7 +149,7 @@ def stock_xl() -> Files:
     return {f"stock/{Path(n).name}": path for n, path in files.items() if path.is_relative_to(usr)}
 
 
-EXTRAS = {"linux": linux_guest, "workloads": workloads, "stock-xl": stock_xl}
+EXTRAS = {"linux": linux_guest, "workloads": workloads, "stock-xl": stock_xl, "qemu": device_model}
 
 
 @cache

@@ -80,5 +80,5 @@ def command(machine: Machine, folder: Path, port: str) -> list[str]:
         "-m", f"{sum(machine.shape.memory)}M", *_topology(machine.shape, machine.binding),
         "-kernel", "xen", "-append", f"{xen} {machine.xen_arguments}",
         "-initrd", f"vmlinux {LINUX_ARGUMENTS} {machine.linux_arguments},initramfs",
-        "-serial", "file:xen.log", "-serial", port,
+        "-serial", "file:xen.log", "-serial", port, "-gdb", "unix:gdb,server=on,wait=off",
     ]  # fmt: skip

@@ -5,19 +5,24 @@
 
 #include "libxl_internal.h"
 
+int libxl__numa_call_failed(libxl__gc *gc, uint32_t domid, const char *what)
+{
+    if (errno == EOPNOTSUPP)
+        return ERROR_NI;
+    if (errno == ESRCH)
+        return ERROR_DOMAIN_NOTFOUND;
+
+    LOGED(ERROR, domid, "%s", what);
+    return ERROR_FAIL;
+}
+
 int libxl__numa_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
                       uint32_t index, uint64_t *figures, uint32_t nr)
 {
     if (xc_domain_numa_stats(CTX->xch, domid, scope, index, figures, nr) >= 0)
         return 0;
 
-    if (errno == EOPNOTSUPP)
-        return ERROR_NI;
-    if (errno == ESRCH)
-        return ERROR_DOMAIN_NOTFOUND;
-
-    LOGED(ERROR, domid, "Reading NUMA figures");
-    return ERROR_FAIL;
+    return libxl__numa_call_failed(gc, domid, "Reading NUMA figures");
 }
 
 int libxl_vcpu_get_locality(libxl_ctx *ctx, uint32_t domid, uint32_t vcpuid,

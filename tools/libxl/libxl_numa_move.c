@@ -13,11 +13,22 @@
 #define PASSES   4
 #define RETRY_US 50000
 
-struct gathering {
+typedef struct {
+    libxl__ao *ao;
     uint32_t domid, mib_per_s;
-    uint64_t nodes, total_kb;
     libxl_numa_move_report *report;
-};
+
+    uint64_t nodes, total_kb;
+    uint64_t room_kb;           /* Free there, and reserved by nobody else. */
+    libxl__flock *reservation;
+
+    int pass;
+    struct xen_domctl_numa_move op;
+    libxl__ev_time timer;
+} gathering;
+
+static void step(libxl__egc *egc, libxl__ev_time *ev,
+                 const struct timeval *requested_abs, int rc);
 
 static int call(libxl__gc *gc, uint32_t domid, struct xen_domctl_numa_move *op)
 {
@@ -25,13 +36,8 @@ static int call(libxl__gc *gc, uint32_t domid, struct xen_domctl_numa_move *op)
 
     if (!xc_domain_numa_move(CTX->xch, domid, op) || errno == EBUSY)
         return 0;
-    if (errno == EOPNOTSUPP)
-        return ERROR_NI;
-    if (errno == ESRCH)
-        return ERROR_DOMAIN_NOTFOUND;
 
-    LOGED(ERROR, domid, "Asking Xen to move memory");
-    return ERROR_FAIL;
+    return libxl__numa_call_failed(gc, domid, "Asking Xen to move memory");
 }
 
 int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
@@ -42,15 +48,12 @@ int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
     int rc = call(gc, domid, &op);
 
     *obstacle_r = op.obstacle;
-    if (!rc && !op.obstacle &&
-        libxl__domain_type(gc, domid) != LIBXL_DOMAIN_TYPE_PVH)
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_DEVICE_MODEL;
 
     GC_FREE;
     return rc;
 }
 
-static int memkb_away(libxl__gc *gc, const struct gathering *g, uint64_t *kb_r)
+static int memkb_away(libxl__gc *gc, const gathering *g, uint64_t *kb_r)
 {
     uint64_t memkb[NUMA_MAX_NODES];
     int node, rc = libxl__numa_domain_memory(gc, g->domid, memkb);
@@ -62,115 +65,201 @@ static int memkb_away(libxl__gc *gc, const struct gathering *g, uint64_t *kb_r)
     return rc;
 }
 
-static int64_t microseconds(void)
+/* Nobody else is to count on the room that this takes.  new_nodes may be NULL. */
+static int reserve(libxl__gc *gc, gathering *g, libxl_bitmap *new_nodes,
+                   bool by_hand)
 {
-    struct timespec now;
+    libxl__flock *lock = libxl__numa_lock_host(gc);
+    numa_host *host;
+    int rc;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
-}
+    if (!lock)
+        return ERROR_LOCK_FAIL;
 
-/* Time that a slow step has lost is not made up in a burst. */
-static void keep_to_rate(const struct gathering *g, uint64_t kb, int64_t since)
-{
-    int64_t wait = since + kb * 1000000 / 1024 / g->mib_per_s - microseconds();
+    GCNEW(host);
+    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, g->domid,
+                              host);
+    if (rc) goto out;
+    g->room_kb = numa_set_of(host, g->nodes & host->eligible).free_kb;
 
-    if (wait > 0)
-        usleep(wait);
-}
-
-static int pass(libxl__gc *gc, const struct gathering *g, uint32_t flags)
-{
-    struct xen_domctl_numa_move op = { .max_pages = STEP_PAGES, .flags = flags };
-    libxl_numa_move_report *report = g->report;
-
-    report->in_use_memkb = report->no_room_memkb = 0;
-
-    while (op.gfn != XEN_NUMA_MOVE_DONE) {
-        int64_t start = microseconds();
-        uint64_t nodes;
-        int rc;
-
-        rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
-        if (!rc && nodes != g->nodes) {
-            LOGD(ERROR, g->domid, "The node affinity was changed meanwhile");
-            rc = ERROR_ABORTED;
-        }
-        rc = rc ?: call(gc, g->domid, &op);
-        if (rc) return rc;
-
-        report->obstacle = op.obstacle;
-        report->moved_memkb += op.moved * KB_A_PAGE;
-        report->large_memkb += op.moved_large * KB_A_PAGE;
-        report->in_use_memkb += op.in_use * KB_A_PAGE;
-        report->no_room_memkb += op.no_room * KB_A_PAGE;
-        if (op.obstacle)
-            return ERROR_ABORTED;
-
-        if (op.moved && report->moved_memkb < g->total_kb)
-            xtl_progress(CTX->lg, "libxl", "Moving memory, KiB",
-                         report->moved_memkb, g->total_kb);
-        if (g->mib_per_s)
-            keep_to_rate(g, op.copied * KB_A_PAGE, start);
+    if (new_nodes && g->room_kb < g->total_kb) {
+        g->report->no_room_memkb = g->total_kb - g->room_kb;
+        rc = ERROR_NOMEM;
+        goto out;
     }
 
-    return 0;
+    g->reservation = libxl__numa_reserve(gc, g->domid, g->nodes);
+    if (!g->reservation)
+        rc = ERROR_LOCK_FAIL;
+    /* The home goes first, so that memory which it gains lands there too. */
+    else if (new_nodes)
+        rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, new_nodes,
+                                              by_hand) ?:
+             libxl__numa_domain_nodes(gc, g->domid, &g->nodes);
+
+ out:
+    libxl__unlock_file(lock);
+    return rc;
+}
+
+static void finish(libxl__egc *egc, gathering *g, int rc)
+{
+    EGC_GC;
+    uint64_t moved_kb = g->report->moved_memkb;
+
+    if (moved_kb)
+        xtl_progress(CTX->lg, "libxl", "Moving memory, KiB", moved_kb,
+                     moved_kb);
+    if (g->reservation)
+        libxl__unlock_file(g->reservation);
+
+    libxl__ao_complete(egc, g->ao, rc);
+}
+
+/* Only the last pass gives up 2MiB pages. */
+static void begin_pass(gathering *g)
+{
+    g->op = (struct xen_domctl_numa_move){
+        .max_pages = STEP_PAGES,
+        .flags = ++g->pass == PASSES ? XEN_NUMA_MOVE_SPLIT : 0,
+    };
+    g->report->in_use_memkb = g->report->no_room_memkb = 0;
+}
+
+static int move_some(libxl__gc *gc, gathering *g)
+{
+    libxl_numa_move_report *report = g->report;
+    uint64_t nodes;
+    int rc;
+
+    rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
+    if (!rc && nodes != g->nodes) {
+        LOGD(ERROR, g->domid, "The node affinity was changed meanwhile");
+        rc = ERROR_ABORTED;
+    }
+    rc = rc ?: call(gc, g->domid, &g->op);
+    if (rc) return rc;
+
+    report->obstacle = g->op.obstacle;
+    report->moved_memkb += g->op.moved * KB_A_PAGE;
+    report->large_memkb += g->op.moved_large * KB_A_PAGE;
+    report->in_use_memkb += g->op.in_use * KB_A_PAGE;
+    report->no_room_memkb += g->op.no_room * KB_A_PAGE;
+
+    if (g->op.moved && report->moved_memkb < g->total_kb)
+        xtl_progress(CTX->lg, "libxl", "Moving memory, KiB",
+                     report->moved_memkb, g->total_kb);
+
+    return report->obstacle ? ERROR_ABORTED : 0;
+}
+
+static int step_after(gathering *g, const struct timeval *since, uint64_t us)
+{
+    struct timeval when, wait = { us / 1000000, us % 1000000 };
+
+    timeradd(since, &wait, &when);
+    return libxl__ev_time_register_abs(g->ao, &g->timer, step, when);
+}
+
+static void step(libxl__egc *egc, libxl__ev_time *ev,
+                 const struct timeval *requested_abs, int rc)
+{
+    EGC_GC;
+    gathering *g = CONTAINER_OF(ev, *g, timer);
+    libxl_numa_move_report *report = g->report;
+    uint64_t left_kb, wait_us = 0;
+    struct timeval began;
+    bool full;
+
+    if (rc != ERROR_TIMEDOUT) goto out;
+
+    rc = libxl__gettimeofday(gc, &began);
+    if (!rc && g->room_kb && g->total_kb)
+        rc = move_some(gc, g);
+    if (rc) goto out;
+
+    /* Time that a slow step has lost is not made up in a burst. */
+    if (g->mib_per_s)
+        wait_us = g->op.copied * UINT64_C(1000000) * KB_A_PAGE / 1024 /
+                  g->mib_per_s;
+
+    full = report->moved_memkb >= g->room_kb;
+    if (full || !g->total_kb || g->op.gfn == XEN_NUMA_MOVE_DONE) {
+        rc = memkb_away(gc, g, &left_kb);
+        if (rc) goto out;
+
+        if (full || !left_kb || g->pass == PASSES) {
+            left_kb -= min(left_kb, report->in_use_memkb);
+            if (full)
+                report->no_room_memkb = left_kb;
+            report->other_memkb = left_kb - min(left_kb, report->no_room_memkb);
+            goto out;
+        }
+
+        wait_us += report->in_use_memkb ? RETRY_US : 0;
+        begin_pass(g);
+    }
+
+    rc = step_after(g, &began, wait_us);
+    if (!rc) return;
+
+ out:
+    finish(egc, g, rc);
+}
+
+static int start(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
+                 bool by_hand, uint32_t mib_per_s,
+                 libxl_numa_move_report *report_r,
+                 const libxl_asyncop_how *ao_how)
+{
+    AO_CREATE(ctx, domid, ao_how);
+    gathering *g;
+    int rc = 0;
+
+    libxl_numa_move_report_init(report_r);
+
+    GCNEW(g);
+    g->ao = ao;
+    g->domid = domid;
+    g->mib_per_s = mib_per_s;
+    g->report = report_r;
+    libxl__ev_time_init(&g->timer);
+    begin_pass(g);
+
+    if (nodemap)
+        g->nodes = libxl__nodes_to_mask(nodemap);
+    else
+        rc = libxl__numa_domain_nodes(gc, domid, &g->nodes);
+
+    rc = rc ?: memkb_away(gc, g, &g->total_kb);
+    if (!rc && g->total_kb)
+        rc = libxl_domain_numa_obstacle(ctx, domid, &report_r->obstacle);
+    if (!rc && report_r->obstacle)
+        rc = ERROR_ABORTED;
+
+    rc = rc ?: reserve(gc, g, nodemap, by_hand) ?:
+         libxl__ev_time_register_rel(ao, &g->timer, step, 0);
+    if (rc)
+        finish(egc, g, rc);
+
+    return AO_INPROGRESS;
 }
 
 int libxl_domain_gather_memory(libxl_ctx *ctx, uint32_t domid,
                                uint32_t mib_per_s,
-                               libxl_numa_move_report *report_r)
+                               libxl_numa_move_report *report_r,
+                               const libxl_asyncop_how *ao_how)
 {
-    GC_INIT(ctx);
-    struct gathering g = { domid, mib_per_s, .report = report_r };
-    libxl__flock *lock, *reservation = NULL;
-    uint64_t left_kb = 0, known_kb;
-    int i, rc;
+    return start(ctx, domid, NULL, false, mib_per_s, report_r, ao_how);
+}
 
-    libxl_numa_move_report_init(report_r);
-
-    rc = libxl__numa_domain_nodes(gc, domid, &g.nodes) ?:
-         memkb_away(gc, &g, &g.total_kb);
-    if (rc || !g.total_kb) goto out;
-
-    rc = libxl_domain_numa_obstacle(ctx, domid, &report_r->obstacle);
-    if (!rc && report_r->obstacle)
-        rc = ERROR_ABORTED;
-    if (rc) goto out;
-
-    /* A new domain is not to be placed in the room that this one needs. */
-    lock = libxl__numa_lock_host(gc);
-    if (lock) {
-        reservation = libxl__numa_reserve(gc, domid, g.nodes);
-        libxl__unlock_file(lock);
-    }
-    if (!reservation) {
-        rc = ERROR_LOCK_FAIL;
-        goto out;
-    }
-
-    /* Only the last pass gives up 2MiB pages. */
-    for (i = 1; i <= PASSES; i++) {
-        rc = pass(gc, &g, i == PASSES ? XEN_NUMA_MOVE_SPLIT : 0);
-        rc = memkb_away(gc, &g, &left_kb) ?: rc;
-        if (rc || !left_kb)
-            break;
-        if (report_r->in_use_memkb && i < PASSES)
-            usleep(RETRY_US);
-    }
-
-    if (report_r->moved_memkb)
-        xtl_progress(ctx->lg, "libxl", "Moving memory, KiB",
-                     report_r->moved_memkb, report_r->moved_memkb);
-
-    known_kb = report_r->in_use_memkb + report_r->no_room_memkb;
-    report_r->other_memkb = left_kb > known_kb ? left_kb - known_kb : 0;
-
- out:
-    if (reservation)
-        libxl__unlock_file(reservation);
-    GC_FREE;
-    return rc;
+int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
+                               libxl_bitmap *nodemap, bool by_hand,
+                               uint32_t mib_per_s,
+                               libxl_numa_move_report *report_r,
+                               const libxl_asyncop_how *ao_how)
+{
+    return start(ctx, domid, nodemap, by_hand, mib_per_s, report_r, ao_how);
 }
 
 /*

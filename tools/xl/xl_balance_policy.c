@@ -37,6 +37,7 @@ struct plan {
     int64_t over[BALANCE_SAMPLES][BALANCE_NODES];   /* Load less CPUs. */
     const balance_guest *guests;
     size_t nr_guests, nr_moves;
+    uint32_t mib_per_s;
     balance_move *moves;
 
     /* The best candidate for the next move. */
@@ -111,7 +112,8 @@ static int only_node(const struct plan *p, size_t guest)
 {
     uint64_t nodes = p->guests[guest].nodes;
 
-    if (!nodes || (nodes & (nodes - 1)) || !is_free(p, guest))
+    if (!nodes || (nodes & (nodes - 1)) || p->guests[guest].keeps_nodes ||
+        !is_free(p, guest))
         return -1;
 
     return __builtin_ctzll(nodes);
@@ -141,11 +143,24 @@ static int64_t gain_of(const struct plan *p, int from, int to,
     return least;
 }
 
-/* In CPU seconds: the copy takes one CPU, and stops the guest. */
-static double cost_of(const balance_guest *g)
+/*
+ * In CPU seconds: the copy takes one CPU, and stops the guest.  While a limit
+ * draws it out, half of the guest's memory is remote, on average.
+ */
+static double cost_of(const struct plan *p, const balance_guest *g)
 {
-    return g ? (g->memkb + 1.0) / COPY_KB_A_SECOND * (CPU + g->load[0]) / CPU
-             : 0;
+    double load, cost;
+
+    if (!g)
+        return 0;
+
+    load = (double)g->load[0] / CPU;
+    cost = (g->memkb + 1.0) / COPY_KB_A_SECOND * (1 + load);
+    if (p->mib_per_s)
+        cost += g->memkb / 1024.0 / p->mib_per_s * load / 2 *
+                AWAY_WASTE_PERCENT / 100;
+
+    return cost;
 }
 
 static bool has_cpus(const struct plan *p, const balance_guest *g, int from,
@@ -160,25 +175,24 @@ static uint64_t at_home_kb(const balance_guest *g)
     return g ? g->memkb - g->stray_kb : 0;
 }
 
-static bool fits(const struct plan *p, int node, const balance_guest *coming,
+static bool fits(const balance_node *node, const balance_guest *coming,
                  const balance_guest *going)
 {
-    return p->node[node].free_kb + at_home_kb(going) >=
-           coming->memkb + SPARE_KB;
+    return node->free_kb + at_home_kb(going) >= coming->memkb + SPARE_KB;
 }
 
 /*
  * A swap goes in rounds, each as large as the free memory.  They must be few,
  * and large enough for gather() to finish a swap that was cut short.
  */
-static bool can_swap(const struct plan *p, int from, int to,
-                     const balance_guest *a, const balance_guest *b)
+bool balance_can_swap(const balance_node *from, const balance_node *to,
+                      const balance_guest *a, const balance_guest *b)
 {
-    uint64_t free_kb = p->node[from].free_kb + p->node[to].free_kb;
+    uint64_t free_kb = from->free_kb + to->free_kb;
 
     return free_kb >= 2 * (SPARE_KB + LEAST_STRAY_KB) &&
            free_kb * SWAP_ROUNDS >= a->memkb + b->memkb &&
-           fits(p, to, a, b) && fits(p, from, b, a);
+           fits(to, a, b) && fits(from, b, a);
 }
 
 static void consider(struct plan *p, balance_move move)
@@ -192,7 +206,7 @@ static void consider(struct plan *p, balance_move move)
     if (gain < LEAST_GAIN)
         return;
 
-    cost = cost_of(a) + cost_of(b);
+    cost = cost_of(p, a) + cost_of(p, b);
     worth = gain / cost;
     if (worth * p->node[move.from].crowded_s * AWAY_WASTE_PERCENT < 100 * CPU)
         return;
@@ -213,7 +227,8 @@ static void consider_moves(struct plan *p, size_t guest, int from)
     int to;
 
     for_each_node(to) {
-        if (to != from && has_cpus(p, g, from, to) && fits(p, to, g, NULL))
+        if (to != from && has_cpus(p, g, from, to) &&
+            fits(&p->node[to], g, NULL))
             consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to, 0 });
     }
 }
@@ -231,7 +246,8 @@ static void consider_swaps(struct plan *p, size_t guest, int from)
             continue;
 
         to = __builtin_ctzll(b->nodes);
-        if (p->over[0][to] < 0 && can_swap(p, from, to, a, b) &&
+        if (p->over[0][to] < 0 &&
+            balance_can_swap(&p->node[from], &p->node[to], a, b) &&
             has_cpus(p, a, from, to) && has_cpus(p, b, to, from) &&
             only_node(p, other) >= 0)
             consider(p, (balance_move){ BALANCE_SWAP, guest, other, from, to,
@@ -330,11 +346,46 @@ static bool gather(struct plan *p)
     return true;
 }
 
+/* Placement gives a guest several nodes when no single one has the room. */
+static void narrow(struct plan *p, size_t guest)
+{
+    const balance_guest *g = &p->guests[guest];
+    int64_t shares[BALANCE_SAMPLES][BALANCE_NODES] = { { 0 } };
+    balance_node *node = &p->node[g->main_node];
+    int s, other;
+
+    if (!(g->nodes & (g->nodes - 1)) || !(g->nodes & BIT(g->main_node)) ||
+        g->keeps_nodes || g->vcpus > node->cores ||
+        node->free_kb + g->main_kb < g->memkb + SPARE_KB || !is_free(p, guest))
+        return;
+
+    for (s = 0; s < BALANCE_SAMPLES; s++) {
+        spread(p->node, g->nodes, g->load[s], shares[s]);
+        if (p->over[s][g->main_node] - shares[s][g->main_node] + g->load[s] > 0)
+            return;
+    }
+
+    for (s = 0; s < BALANCE_SAMPLES; s++) {
+        for_each_node(other)
+            p->over[s][other] -= shares[s][other];
+        p->over[s][g->main_node] += g->load[s];
+    }
+
+    node->free_kb -= g->memkb - g->main_kb;
+    p->moves[p->nr_moves++] = (balance_move){
+        .kind = BALANCE_NARROW, .guest = guest, .to = g->main_node,
+    };
+}
+
 size_t balance_plan(const balance_node nodes[BALANCE_NODES],
-                    const balance_guest *guests, size_t nr,
+                    const balance_guest *guests, size_t nr, uint32_t mib_per_s,
                     balance_move moves_r[BALANCE_MOVES])
 {
-    struct plan p = { .guests = guests, .nr_guests = nr, .moves = moves_r };
+    struct plan p = {
+        .guests = guests, .nr_guests = nr, .mib_per_s = mib_per_s,
+        .moves = moves_r,
+    };
+    size_t guest;
     int s, node;
 
     memcpy(p.node, nodes, sizeof(p.node));
@@ -351,6 +402,9 @@ size_t balance_plan(const balance_node nodes[BALANCE_NODES],
 
     while (p.nr_moves < BALANCE_MOVES && gather(&p))
         continue;
+
+    for (guest = 0; guest < nr && p.nr_moves < BALANCE_MOVES; guest++)
+        narrow(&p, guest);
 
     return p.nr_moves;
 }

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t free_kb;
     uint32_t cpus;
     uint32_t crowded_s;             /* Kept by balance_observe(). */
+    uint32_t cores;
 } balance_node;
 
 typedef struct {
@@ -29,13 +30,17 @@ typedef struct {
     uint32_t load[BALANCE_SAMPLES]; /* CPU time used; the latest is first. */
     uint32_t away;                  /* Of the latest, outside its nodes. */
     uint32_t vcpus;
-    bool movable;
+    bool movable;                   /* Its memory. */
+    bool keeps_nodes;
+    uint32_t main_node;             /* Where most of its memory is ... */
+    uint64_t main_kb;               /* ... and how much. */
 } balance_guest;
 
 typedef enum {
     BALANCE_MOVE,   /* guest goes to node. */
     BALANCE_SWAP,   /* Likewise, and other takes its place. */
     BALANCE_GATHER, /* guest's stray memory comes home. */
+    BALANCE_NARROW, /* guest gives up its other nodes for its main one. */
 } balance_kind;
 
 typedef struct {
@@ -54,10 +59,17 @@ void balance_loads(const balance_node nodes[BALANCE_NODES],
 void balance_observe(balance_node nodes[BALANCE_NODES],
                      const balance_guest *guests, size_t nr, uint32_t seconds);
 
-/* Returns how many moves to make, in order.  A guest is in at most one. */
+/*
+ * Returns how many moves to make, in order.  A guest is in at most one.
+ * mib_per_s is the limit on copying, or 0.
+ */
 size_t balance_plan(const balance_node nodes[BALANCE_NODES],
-                    const balance_guest *guests, size_t nr,
+                    const balance_guest *guests, size_t nr, uint32_t mib_per_s,
                     balance_move moves_r[BALANCE_MOVES]);
+
+/* Is there the memory for a, which is on from, and b to change places? */
+bool balance_can_swap(const balance_node *from, const balance_node *to,
+                      const balance_guest *a, const balance_guest *b);
 
 #endif /* XL_BALANCE_POLICY_H */
 

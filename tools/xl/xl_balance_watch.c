@@ -12,61 +12,37 @@
 #include "xl.h"
 #include "xl_balance_watch.h"
 #include "xl_numa_move.h"
+#include "xl_reach.h"
 #include "xl_utils.h"
 
 /* Memory that would not move is tried again after this long. */
 #define RETRY_S 600
 
-static const char *why_fixed(uint32_t domid, const libxl_domain_locality *d)
+static const char *why_fixed(uint32_t domid, const libxl_domain_locality *d,
+                             const struct reach *reach)
 {
     libxl_numa_obstacle obstacle;
-    const char *why = why_immovable(domid, &obstacle);
-    libxl_vcpuinfo *vcpus;
-    int i, cpu, nr_vcpus, nr_cpus;
-    libxl_cputopology *cpus;
 
-    if (why)
-        return why;
-    if (d->by_hand)
-        return "its nodes were chosen by hand";
     /* One that is being restored has neither its size nor its config yet. */
-    if (!d->vcpus.run_time)
-        return "it has not run yet";
-
-    cpus = libxl_get_cpu_topology(ctx, &nr_cpus);
-    vcpus = libxl_list_vcpu(ctx, domid, &nr_vcpus, &i);
-    if (!cpus || !vcpus)
-        why = "its affinity cannot be read";
-
-    for (i = 0; !why && i < nr_vcpus; i++) {
-        for (cpu = 0; !why && cpu < nr_cpus; cpu++) {
-            if (cpus[cpu].node == LIBXL_CPUTOPOLOGY_INVALID_ENTRY)
-                continue;
-            if (!libxl_bitmap_test(&vcpus[i].cpumap, cpu))
-                why = "it is pinned";
-            else if (!libxl_bitmap_test(&vcpus[i].cpumap_soft, cpu))
-                why = "it has a soft affinity";
-        }
-    }
-
-    if (vcpus)
-        libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
-    if (cpus)
-        libxl_cputopology_list_free(cpus, nr_cpus);
-    return why;
+    return why_immovable(domid, &obstacle) ?:
+           !d->vcpus.run_time ? "it has not run yet" :
+           reach->pinned ? "it is pinned" :
+           reach->soft ? "it has a soft affinity" :
+           !reach->is_explicit ? "it has no node affinity" :
+           !(mask_of_nodes(&d->nodemap) & reach->nodes)
+           ? "its cpupool has no CPU on its nodes" : NULL;
 }
 
-const char *why_left_alone(uint32_t domid)
+/* Its load counts where it runs, which need not be on its node affinity. */
+static uint64_t home_of(const libxl_domain_locality *d,
+                        const struct reach *reach)
 {
-    libxl_domain_locality d;
-    const char *why;
+    uint64_t nodes = mask_of_nodes(&d->nodemap);
 
-    libxl_domain_locality_init(&d);
-    why = libxl_domain_get_locality(ctx, domid, &d) ? "it cannot be read"
-                                                    : why_fixed(domid, &d);
-    libxl_domain_locality_dispose(&d);
+    if (reach->soft || !reach->is_explicit || !(nodes & reach->nodes))
+        return reach->nodes;
 
-    return why;
+    return reach->pinned ? nodes & reach->nodes : nodes;
 }
 
 static void add_sample(struct watched_domain *w, const libxl_vcpu_locality *now)
@@ -93,42 +69,76 @@ static void add_sample(struct watched_domain *w, const libxl_vcpu_locality *now)
     w->away_ns = now->away_time;
 }
 
+static void count_memory(struct watched_domain *w,
+                         const libxl_domain_locality *d)
+{
+    uint64_t outside = memkb_outside(d, &d->nodemap);
+    balance_guest *g = &w->guest;
+    int node;
+
+    g->memkb = g->main_kb = 0;
+    for (node = 0; node < d->num_memkb; node++) {
+        g->memkb += d->memkb[node];
+        if (d->memkb[node] > g->main_kb) {
+            g->main_kb = d->memkb[node];
+            g->main_node = node;
+        }
+    }
+
+    if (w->stuck_kb > outside)
+        w->stuck_kb = outside;
+    g->stray_kb = outside - w->stuck_kb;
+}
+
 static int sample_domain(struct watched_domain *w, const libxl_dominfo *info)
 {
     balance_guest *g = &w->guest;
     libxl_domain_locality d;
-    uint64_t nodes = 0, outside;
-    int node, rc;
+    struct reach reach;
+    int rc;
 
     libxl_domain_locality_init(&d);
-    rc = libxl_domain_get_locality(ctx, info->domid, &d);
+    rc = libxl_domain_get_locality(ctx, info->domid, &d) ?:
+         read_reach(info->domid, &d.nodemap, &reach);
     if (rc) goto out;
 
     w->domid = info->domid;
     w->poolid = info->cpupool;
     libxl_uuid_copy(ctx, &w->uuid, &info->uuid);
-    w->left_alone = why_fixed(info->domid, &d);
     add_sample(w, &d.vcpus);
 
-    g->memkb = 0;
-    for (node = 0; node < d.num_memkb; node++) {
-        g->memkb += d.memkb[node];
-        nodes |= (uint64_t)libxl_bitmap_test(&d.nodemap, node) << node;
-    }
-
-    outside = memkb_outside(&d, &d.nodemap);
-    if (nodes != g->nodes || w->seen_at > w->stuck_at + RETRY_S)
+    if (home_of(&d, &reach) != g->nodes || w->seen_at > w->stuck_at + RETRY_S)
         w->stuck_kb = 0;
-    if (w->stuck_kb > outside)
-        w->stuck_kb = outside;
-    g->nodes = nodes;
-    g->stray_kb = outside > w->stuck_kb ? outside - w->stuck_kb : 0;
+    g->nodes = home_of(&d, &reach);
     g->vcpus = info->vcpu_max_id + 1;
+    count_memory(w, &d);
+
+    w->left_alone = why_fixed(info->domid, &d, &reach);
     g->movable = !w->left_alone && w->samples == BALANCE_SAMPLES;
+    g->keeps_nodes = d.by_hand;
+    if (!w->left_alone && d.by_hand)
+        w->left_alone = "its nodes were chosen by hand";
 
  out:
     libxl_domain_locality_dispose(&d);
     return rc;
+}
+
+bool has_changed(const struct watched_domain *w)
+{
+    struct watched_domain now = *w;
+    libxl_dominfo info;
+    bool changed;
+
+    libxl_dominfo_init(&info);
+    changed = libxl_domain_info(ctx, &info, w->domid) ||
+              sample_domain(&now, &info) ||
+              libxl_uuid_compare(&now.uuid, &w->uuid) ||
+              now.poolid != w->poolid || now.left_alone != w->left_alone ||
+              now.guest.nodes != w->guest.nodes;
+    libxl_dominfo_dispose(&info);
+
+    return changed;
 }
 
 static int watch_domains(struct watch *watch)
@@ -142,7 +152,7 @@ static int watch_domains(struct watch *watch)
 
     /* Both lists are in the order of the ids, which can be used again. */
     domains = xcalloc(nr, sizeof(*domains));
-    for (i = 0; i < nr && rc != ERROR_NI; i++) {
+    for (i = 0; i < nr; i++) {
         struct watched_domain w = { 0 };
 
         while (old < watch->nr_domains &&
@@ -153,7 +163,7 @@ static int watch_domains(struct watch *watch)
             !libxl_uuid_compare(&watch->domains[old].uuid, &list[i].uuid))
             w = watch->domains[old];
 
-        /* One that comes or goes meanwhile must not stop the service. */
+        /* One that comes, goes or is hidden must not stop the service. */
         rc = list[i].dying ? ERROR_FAIL : sample_domain(&w, &list[i]);
         if (!rc)
             domains[kept++] = w;
@@ -164,7 +174,7 @@ static int watch_domains(struct watch *watch)
     watch->domains = domains;
     watch->nr_domains = kept;
 
-    return rc == ERROR_NI ? rc : 0;
+    return kept ? 0 : rc;
 }
 
 static int watch_pools(struct watch *watch)
@@ -207,24 +217,51 @@ static int watch_pools(struct watch *watch)
     return 0;
 }
 
-int watch_host(struct watch *watch)
-{
-    return watch_domains(watch) ?: watch_pools(watch);
-}
-
-int watch_memory(struct watched_pool *pool)
+int read_memory(balance_node nodes[BALANCE_NODES])
 {
     int i, nr;
-    libxl_node_load *nodes = libxl_list_node_load(ctx, &nr);
+    libxl_node_load *list = libxl_list_node_load(ctx, &nr);
 
-    if (!nodes)
+    if (!list)
         return ERROR_FAIL;
 
-    for (i = 0; i < nr; i++)
-        pool->nodes[nodes[i].node].free_kb = nodes[i].free_memkb;
+    for (i = 0; i < nr; i++) {
+        balance_node *node = &nodes[list[i].node];
 
-    libxl_node_load_list_free(nodes, nr);
+        node->free_kb = list[i].free_memkb;
+        node->cores = list[i].cores < node->cpus ? list[i].cores : node->cpus;
+    }
+
+    libxl_node_load_list_free(list, nr);
     return 0;
+}
+
+/* What has been free only just now may belong to a domain that is rebooting. */
+static void keep_lasting_memory(struct watched_pool *pool)
+{
+    int node, s;
+
+    for (node = 0; node < BALANCE_NODES; node++) {
+        uint64_t *seen = pool->free_kb[node];
+        uint64_t *free_kb = &pool->nodes[node].free_kb;
+
+        memmove(seen + 1, seen, (BALANCE_SAMPLES - 1) * sizeof(*seen));
+        seen[0] = *free_kb;
+        for (s = 1; s < BALANCE_SAMPLES; s++)
+            *free_kb = seen[s] < *free_kb ? seen[s] : *free_kb;
+    }
+}
+
+int watch_host(struct watch *watch)
+{
+    int i, rc = watch_domains(watch) ?: watch_pools(watch);
+
+    for (i = 0; !rc && i < watch->nr_pools; i++) {
+        rc = read_memory(watch->pools[i].nodes);
+        keep_lasting_memory(&watch->pools[i]);
+    }
+
+    return rc;
 }
 
 /*

@@ -16,13 +16,14 @@ struct watched_domain {
     uint64_t run_ns, away_ns;
     uint64_t stuck_kb;      /* Outside its nodes, and did not move ... */
     double stuck_at;        /* ... when it was last tried. */
-    const char *left_alone; /* Why, or NULL. */
+    const char *left_alone; /* Why it keeps its nodes, or NULL. */
     const char *logged;     /* For the caller: the last such reason given. */
 };
 
 struct watched_pool {
     uint32_t poolid;
     balance_node nodes[BALANCE_NODES];
+    uint64_t free_kb[BALANCE_NODES][BALANCE_SAMPLES]; /* The latest is first. */
 };
 
 /* Zeroed at first. */
@@ -34,10 +35,10 @@ struct watch {
 
 /* Takes another sample. */
 int watch_host(struct watch *watch);
-/* Reads free memory afresh. */
-int watch_memory(struct watched_pool *pool);
-/* Why the balancer is not to move this domain now, or NULL. */
-const char *why_left_alone(uint32_t domid);
+/* Sets the nodes' free memory to what it is just now, and their cores. */
+int read_memory(balance_node nodes[BALANCE_NODES]);
+/* Has anything changed, since the last sample, that decides where it may go? */
+bool has_changed(const struct watched_domain *w);
 
 #endif /* XL_BALANCE_WATCH_H */
 

@@ -84,6 +84,12 @@ static void explain_move(const struct options *o, const balance_move *move,
     }
 
     print_domain(o->dry_run ? "Would move " : "Moving ", a->domid);
+    if (move->kind == BALANCE_NARROW) {
+        printf(" from several nodes to node %u, which now has room for all of "
+               "it\n", move->to);
+        return;
+    }
+
     printf(" from node %u to node %u", move->from, move->to);
     if (b)
         print_domain(", for want of room in exchange for ", b->domid);
@@ -92,26 +98,43 @@ static void explain_move(const struct options *o, const balance_move *move,
            (a->guest.memkb + (b ? b->guest.memkb : 0)) / 1024);
 }
 
-static int rehome(struct watched_domain *w, int node)
+static void conclude(struct watched_domain *w,
+                     const libxl_numa_move_report *report, int rc)
 {
+    print_move_report(w->domid, report, rc);
+
+    w->stuck_at = w->seen_at;
+    /* If nothing moved although there was room, more room will not help. */
+    w->stuck_kb = report->moved_memkb || report->no_room_memkb
+                  ? report->in_use_memkb + report->other_memkb : UINT64_MAX;
+}
+
+/* Without a report, only the vCPUs go. */
+static int rehome(const struct options *o, struct watched_domain *w, int node,
+                  libxl_numa_move_report *report)
+{
+    uint64_t nodes = UINT64_C(1) << node;
     libxl_bitmap nodemap;
     int rc;
 
     libxl_bitmap_init(&nodemap);
     rc = libxl_node_bitmap_alloc(ctx, &nodemap, 0);
-    if (!rc) {
-        libxl_bitmap_set(&nodemap, node);
-        rc = libxl_domain_choose_nodeaffinity(ctx, w->domid, &nodemap, false);
-    }
+    if (rc) return rc;
+
+    libxl_bitmap_set(&nodemap, node);
+    rc = report ? libxl_domain_move_to_nodes(ctx, w->domid, &nodemap, false,
+                                             o->rate, report, NULL)
+                : libxl_domain_choose_nodeaffinity(ctx, w->domid, &nodemap,
+                                                   false);
     if (!rc)
-        w->guest.nodes = UINT64_C(1) << node;
+        w->guest.nodes = nodes;
 
     libxl_bitmap_dispose(&nodemap);
     return rc;
 }
 
-/* In a swap, each makes room for the other in turn. */
-static int gather(const struct options *o, struct watched_domain **ws, int nr)
+/* Each makes room for the other in turn. */
+static int gather_both(const struct options *o, struct watched_domain *ws[2])
 {
     libxl_numa_move_report sum[2] = { { 0 } }, report;
     int i, rc[2] = { 0 };
@@ -120,12 +143,12 @@ static int gather(const struct options *o, struct watched_domain **ws, int nr)
     do {
         progress = wanting = false;
 
-        for (i = 0; i < nr; i++) {
+        for (i = 0; i < 2; i++) {
             if (rc[i])
                 continue;
 
             rc[i] = libxl_domain_gather_memory(ctx, ws[i]->domid, o->rate,
-                                               &report);
+                                               &report, NULL);
             /* A guest that balloons could keep this up for ever. */
             progress |= report.moved_memkb &&
                         sum[i].moved_memkb < ws[i]->guest.memkb;
@@ -134,46 +157,57 @@ static int gather(const struct options *o, struct watched_domain **ws, int nr)
             report.large_memkb += sum[i].large_memkb;
             sum[i] = report;
         }
-    } while (nr > 1 && progress && wanting);
+    } while (progress && wanting);
 
-    for (i = 0; i < nr; i++) {
-        print_move_report(ws[i]->domid, &sum[i], rc[i]);
-        ws[i]->stuck_at = ws[i]->seen_at;
-        /* If nothing moved although there was room, more room will not help. */
-        ws[i]->stuck_kb = sum[i].moved_memkb
-                          ? sum[i].in_use_memkb + sum[i].other_memkb
-                          : UINT64_MAX;
-    }
+    for (i = 0; i < 2; i++)
+        conclude(ws[i], &sum[i], rc[i]);
 
     return rc[0] ?: rc[1];
+}
+
+static int swap(const struct options *o, const balance_move *move,
+                struct watched_domain *a, struct watched_domain *b)
+{
+    balance_node now[BALANCE_NODES] = { { 0 } };
+    int rc = read_memory(now);
+
+    if (rc) return rc;
+
+    if (!balance_can_swap(&now[move->from], &now[move->to], &a->guest,
+                          &b->guest)) {
+        printf("Not after all: the nodes no longer have the room\n");
+        return ERROR_NOMEM;
+    }
+
+    /* If this is killed in between, it is the idler one that lacks room. */
+    rc = rehome(o, b, move->from, NULL) ?: rehome(o, a, move->to, NULL);
+    if (rc)
+        rehome(o, b, move->to, NULL);
+
+    return rc ?: gather_both(o, (struct watched_domain *[]){ a, b });
 }
 
 static int carry_out(const struct options *o, const balance_move *move,
                      struct watched_domain *a, struct watched_domain *b)
 {
-    struct watched_domain *both[] = { a, b };
-    int i, nr = b ? 2 : 1, rc = 0;
+    libxl_numa_move_report report = { 0 };
+    int rc;
 
     /* Earlier moves have taken time. */
-    for (i = 0; i < nr; i++) {
-        const char *why = why_left_alone(both[i]->domid);
-
-        if (why) {
-            print_domain("Leaving alone ", both[i]->domid);
-            printf(" after all, because %s\n", why);
-            return ERROR_ABORTED;
-        }
+    if (has_changed(a) || (b && has_changed(b))) {
+        printf("Not after all: the domain has changed meanwhile\n");
+        return ERROR_ABORTED;
     }
 
-    /* If this is killed in between, it is the idler one that lacks room. */
     if (b)
-        rc = rehome(b, move->from);
-    if (!rc && move->kind != BALANCE_GATHER)
-        rc = rehome(a, move->to);
-    if (rc && b)
-        rehome(b, move->to);
+        return swap(o, move, a, b);
 
-    return rc ?: gather(o, both, nr);
+    rc = move->kind == BALANCE_GATHER
+         ? libxl_domain_gather_memory(ctx, a->domid, o->rate, &report, NULL)
+         : rehome(o, a, move->to, &report);
+    conclude(a, &report, rc);
+
+    return rc;
 }
 
 static int balance_pool(const struct options *o, struct watch *watch,
@@ -195,10 +229,9 @@ static int balance_pool(const struct options *o, struct watch *watch,
 
     balance_observe(pool->nodes, guests, nr, seconds);
 
-    rc = act ? watch_memory(pool) : 0;
-    if (rc || !act) goto out;
+    if (!act) goto out;
 
-    nr_moves = balance_plan(pool->nodes, guests, nr, moves);
+    nr_moves = balance_plan(pool->nodes, guests, nr, o->rate, moves);
 
     if (nr_moves || !o->watch) {
         balance_loads(pool->nodes, guests, nr, 0, load);

@@ -15,6 +15,7 @@
 #include "xl.h"
 #include "xl_node_affinity.h"
 #include "xl_numa_move.h"
+#include "xl_reach.h"
 #include "xl_utils.h"
 
 static const char *obstacle_text(libxl_numa_obstacle obstacle)
@@ -33,8 +34,6 @@ static const char *obstacle_text(libxl_numa_obstacle obstacle)
         [LIBXL_NUMA_OBSTACLE_POD] = "it has populate-on-demand memory",
         [LIBXL_NUMA_OBSTACLE_SHARING] = "it shares memory",
         [LIBXL_NUMA_OBSTACLE_PAGING] = "its memory is being paged",
-        [LIBXL_NUMA_OBSTACLE_DEVICE_MODEL] =
-            "it has a device model, with which moving is untested",
     };
 
     return obstacle < sizeof(texts) / sizeof(*texts) ? texts[obstacle]
@@ -45,6 +44,7 @@ static const char *error_text(int rc)
 {
     return rc == ERROR_NI ? "this hypervisor cannot move memory" :
            rc == ERROR_DOMAIN_NOTFOUND ? "it no longer exists" :
+           rc == ERROR_NOMEM ? "the nodes no longer have the room" :
            "of an error";
 }
 
@@ -134,13 +134,61 @@ static bool has_room(uint32_t domid, const libxl_bitmap *nodemap,
     return free_memkb >= need_memkb;
 }
 
+/* Memory on a node without CPUs is as near to one vCPU as to another. */
+static bool vcpus_can_follow(uint32_t domid, const libxl_bitmap *old_nodes,
+                             const libxl_bitmap *new_nodes)
+{
+    uint64_t nodes = mask_of_nodes(new_nodes);
+    struct reach reach;
+
+    if (read_reach(domid, old_nodes, &reach))
+        return false;
+    if ((nodes & reach.nodes) || !(nodes & reach.with_cpus))
+        return true;
+
+    fprintf(stderr, "Cannot move domain %u because its %s keeps its vCPUs off "
+            "those nodes.\n", domid, reach.pinned ? "pinning" :
+                                     reach.soft ? "soft affinity" : "cpupool");
+    return false;
+}
+
+/* A migration would find these out only after it has copied the memory. */
+static const char *why_not_by_migration(uint32_t domid)
+{
+    libxl_domain_config config;
+    const char *why = NULL;
+    libxl_dominfo info;
+    int i;
+
+    libxl_dominfo_init(&info);
+    libxl_domain_config_init(&config);
+
+    if (libxl_domain_info(ctx, &info, domid) ||
+        libxl_retrieve_domain_configuration(ctx, domid, &config, NULL))
+        why = "its configuration cannot be read";
+    else if (info.paused)
+        why = "it is paused, and so cannot suspend";
+    else if (!libxl_defbool_is_default(config.c_info.driver_domain) &&
+             libxl_defbool_val(config.c_info.driver_domain))
+        why = "it is a driver domain, whose id must not change";
+
+    for (i = 0; i < config.num_nics; i++) {
+        if (config.nics[i].ifname)
+            why = "both of its copies would need the same vifname";
+    }
+
+    libxl_domain_config_dispose(&config);
+    libxl_dominfo_dispose(&info);
+    return why;
+}
+
 /*
  * A migration that is cut short can leave the guest suspended.  So it gets a
  * session of its own, and goes on whatever happens to this process.
  */
 static bool migrate_locally(uint32_t domid)
 {
-    char id[16];
+    char id[16], receiver[64];
     int status;
 
     snprintf(id, sizeof(id), "%u", domid);
@@ -149,8 +197,9 @@ static bool migrate_locally(uint32_t domid)
     if (!xl_fork(child_migration, "local migration")) {
         setsid();
         signal(SIGPIPE, SIG_IGN);
-        execl("/proc/self/exe", "xl", "migrate", "-s", "", id,
-              "exec xl migrate-receive", NULL);
+        snprintf(receiver, sizeof(receiver), "exec /proc/%d/exe migrate-receive",
+                 (int)getpid());
+        execl("/proc/self/exe", "xl", "migrate", "-s", "", id, receiver, NULL);
         perror("xl migrate");
         _exit(EXIT_FAILURE);
     }
@@ -200,11 +249,8 @@ static int move_in_place(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate)
     libxl_numa_move_report report;
     int rc;
 
-    /* The home goes first, so that memory which it gains lands there too. */
-    rc = libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, true);
-    if (rc) return rc;
-
-    rc = libxl_domain_gather_memory(ctx, domid, rate, &report);
+    rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, rate, &report,
+                                    NULL);
     print_move_report(domid, &report, rc);
 
     return rc ?: report.no_room_memkb ? ERROR_NOMEM : 0;
@@ -221,9 +267,11 @@ static int move(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate,
     uint64_t memkb;
     int rc;
 
-    if (why && !(pv && may_migrate)) {
+    if (pv && may_migrate)
+        why = why_not_by_migration(domid);
+    if (why) {
         fprintf(stderr, "Cannot move domain %u because %s%s.\n", domid, why,
-                pv ? ": add -m" : "");
+                pv && !may_migrate ? ": add -m" : "");
         return ERROR_INVAL;
     }
     if (pv && rate) {
@@ -241,7 +289,9 @@ static int move(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate,
     if (pv && memkb)
         memkb = memkb_outside(&domain, &none);
 
-    if (!has_room(domid, nodemap, memkb))
+    if (!vcpus_can_follow(domid, &domain.nodemap, nodemap))
+        rc = ERROR_INVAL;
+    else if (!has_room(domid, nodemap, memkb))
         rc = ERROR_NOMEM;
     else if (dryrun_only)
         printf("Domain %u: would move %"PRIu64" KiB.\n", domid, memkb);

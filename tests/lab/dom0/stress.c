@@ -241,7 +241,7 @@ static int move_memory(void)
     uint32_t domid = any_guest();
 
     return xc_domain_node_setaffinity(xch, domid, (uint8_t *)&nodes) ||
-           libxl_domain_gather_memory(ctx, domid, 0, &report) ||
+           libxl_domain_gather_memory(ctx, domid, 0, &report, NULL) ||
            !report.moved_memkb;
 }
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Keeps writing and checking memory, /dev/xvda, and a stream that 10.0.0.1
- * echoes.  Exits at the first wrong byte or failure.
+ * verify DISK: keeps writing and checking memory, the disk, and a stream that
+ * 10.0.0.1 echoes.  Exits at the first wrong byte or failure.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -18,6 +18,7 @@
 #define DISK_BLOCKS  64
 
 static volatile unsigned int rounds[4];
+static const char *disk_path;
 
 static uint64_t word(const void *place, size_t index, uint64_t generation)
 {
@@ -53,7 +54,7 @@ static void *memory(void *counter)
 static void *disk(void *counter)
 {
     uint64_t *data = aligned_alloc(4096, BLOCK_BYTES);
-    int fd = open("/dev/xvda", O_RDWR | O_DIRECT);
+    int fd = open(disk_path, O_RDWR | O_DIRECT);
 
     for ( uint64_t n = 0; ; n++, ++*(volatile unsigned int *)counter )
     {
@@ -104,10 +105,12 @@ static void *network(void *counter)
     return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     void *(*const jobs[])(void *) = { memory, memory, disk, network };
     pthread_t thread;
+
+    disk_path = argv[1];
 
     for ( int i = 0; i < 4; i++ )
         if ( pthread_create(&thread, NULL, jobs[i], (void *)&rounds[i]) )

@@ -97,11 +97,27 @@ void xfree(void *memory)
 }
 
 /* A grace period that never ends is a valid one. */
-void call_rcu(struct rcu_head *head, void (*func)(struct rcu_head *)) {}
 void smp_call_function(void (*func)(void *), void *info, int wait) {}
-bool domctl_lock_acquire(void) { return true; }
-void domctl_lock_release(void) {}
 int rcu_pending(int cpu) { return 0; }
+
+static struct rcu_head *rcu_waiting;
+
+void call_rcu(struct rcu_head *head, void (*func)(struct rcu_head *))
+{
+    *head = (struct rcu_head){ .next = rcu_waiting, .func = func };
+    rcu_waiting = head;
+}
+
+void hypervisor_end_grace_period(void)
+{
+    struct rcu_head *head;
+
+    while ( (head = rcu_waiting) )
+    {
+        rcu_waiting = head->next;
+        head->func(head);
+    }
+}
 
 void evtchn_move_pirqs(struct vcpu *v) {}
 void send_timer_event(struct vcpu *v) {}

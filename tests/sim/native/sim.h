@@ -41,6 +41,7 @@ void hypervisor_boot(void);
 struct domain *hypervisor_create(domid_t id, unsigned int vcpus,
                                  unsigned int pool);
 void hypervisor_destroy(struct domain *d);
+void hypervisor_end_grace_period(void);
 
 /* guests.c */
 void guests_add(struct domain *d, s_time_t burst, s_time_t sleep,
