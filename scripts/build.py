@@ -61,11 +61,18 @@ def environment(folder: Path) -> dict[str, str]:
     }
 
 
-def _make(flavour: str, folder: str, *arguments: str) -> None:
+def run_make(flavour: str, folder: str, *arguments: str, **env: str) -> None:
     run(
         "make", f"-j{JOBS}", "-C", source(flavour) / folder, *arguments,
-        f"DESTDIR={dist(flavour)}", env=environment(source(flavour)),
+        f"DESTDIR={dist(flavour)}", env=environment(source(flavour)) | env,
     )  # fmt: skip
+
+
+def make_tools(flavour: str, *arguments: str) -> None:
+    if not (source(flavour) / "config/Tools.mk").exists():
+        run("./configure", *CONFIGURE, cwd=source(flavour), env=environment(source(flavour)))
+    for folder in TOOLS:
+        run_make(flavour, f"tools/{folder}", *arguments)
 
 
 @cache
@@ -90,11 +97,7 @@ def _unpack(flavour: str) -> str:
         source(flavour).mkdir(parents=True)
         (home / "recipe").write_text(recipe)
         dist(flavour).mkdir()
-    # git rewrites only the files that differ, so make sees true timestamps.
-    tree.git(
-        f"--work-tree={source(flavour)}", "read-tree", "-u", "--reset", wanted,
-        GIT_INDEX_FILE=str(home / "index"),
-    )  # fmt: skip
+    tree.check_out(wanted, home)
     return wanted
 
 
@@ -121,9 +124,9 @@ def hypervisor(flavour: str) -> Path:
         asked = BUILD / flavour / "options"
         if not (asked.exists() and asked.read_text() == options):
             (source(flavour) / "xen/.config").write_text(options + "\n")
-        _make(flavour, "xen", "olddefconfig")
+        run_make(flavour, "xen", "olddefconfig")
         asked.write_text(options)
-        _make(flavour, "xen", "install")
+        run_make(flavour, "xen", "install")
 
     return _build(flavour, "hypervisor", make, "xen", extra=options)
 
@@ -131,11 +134,8 @@ def hypervisor(flavour: str) -> Path:
 @cache
 def tools(flavour: str) -> Path:
     def make() -> None:
-        if not (source(flavour) / "config/Tools.mk").exists():
-            run("./configure", *CONFIGURE, cwd=source(flavour), env=environment(source(flavour)))
-        for folder in TOOLS:
-            # abidiff reads the libraries' types.
-            _make(flavour, f"tools/{folder}", "install", "debug=n", "EXTRA_CFLAGS_XEN_TOOLS=-g")
+        # abidiff reads the libraries' types.
+        make_tools(flavour, "install", "debug=n", "EXTRA_CFLAGS_XEN_TOOLS=-g")
 
     return _build(flavour, "tools", make, "tools", "xen/include/public")
 

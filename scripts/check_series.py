@@ -2,36 +2,31 @@
 
 import shutil
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from scripts import build, debian
-from scripts.common import BUILD, JOBS, Failure, command_line, run, say, step
+from scripts.common import BUILD, Failure, command_line, run, say, step
 from scripts.tree import Tree
 
-FOLDER = BUILD / "check"
-SOURCE = FOLDER / "src"
+FLAVOUR = "check"
+FOLDER = BUILD / FLAVOUR
+SOURCE = build.source(FLAVOUR)
 # Leaves out what the series does not touch: a change to sched.h rebuilds everything else.
 LEAN = ("HVM", "PV", "MEM_SHARING", "TRACEBUFFER", "NODE_AFFINITY", "DEBUG", "SCHED_CREDIT")
 BASE_OPTIONS = ("EXPERT", "UNSUPPORTED", "SCHED_CREDIT2")
 
 
-def make(folder: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
-    settings = {**build.environment(SOURCE), **(env or {})}
-    run("make", f"-j{JOBS}", "-C", SOURCE / folder, *arguments, env=settings)
-
-
-def hypervisor(name: str, start: str, *options: str, env: Mapping[str, str] | None = None) -> Path:
+def hypervisor(name: str, start: str, *options: str, **env: str) -> Path:
     """Build in a folder of its own, from a make target for the config and some changes to that."""
     out = FOLDER / name
     out.mkdir(exist_ok=True)
     wanted = [f"CONFIG_{o}" if "=" in o else f"CONFIG_{o}=y" for o in options]
     if not (out / ".config").exists():
-        make("xen", f"O={out}", start, env={"XEN_CONFIG_EXPERT": "y", **(env or {})})
+        build.run_make(FLAVOUR, "xen", f"O={out}", start, XEN_CONFIG_EXPERT="y", **env)
         with (out / ".config").open("a") as config:
             config.write("".join(f"{line}\n" for line in wanted))
-    make("xen", f"O={out}", "olddefconfig", env=env)
-    make("xen", f"O={out}", env=env)
+    build.run_make(FLAVOUR, "xen", f"O={out}", "olddefconfig", **env)
+    build.run_make(FLAVOUR, "xen", f"O={out}", **env)
     return out
 
 
@@ -40,36 +35,24 @@ def require(out: Path, option: str, on: bool) -> None:
         raise Failure(f"CONFIG_{option} is not {'on' if on else 'off'} in {out}")
 
 
-def tools() -> None:
-    if not (SOURCE / "config/Tools.mk").exists():
-        run("./configure", *build.CONFIGURE, cwd=SOURCE, env=build.environment(SOURCE))
-    for folder in build.TOOLS:
-        make(f"tools/{folder}", "debug=y")
-
-
-def check_out(tree: Tree, commit: str) -> None:
-    index = str(FOLDER / "index")
-    tree.git(f"--work-tree={SOURCE}", "read-tree", "-u", "--reset", commit, GIT_INDEX_FILE=index)
-
-
 def each_patch(tree: Tree, first: int) -> None:
     commits = tree.commits()
     for number, commit in list(enumerate(commits, 1))[first - 1 :]:
         subject = tree.git("log", "-1", "--format=%s", commit).strip()
         changed = tree.git("diff", "--name-only", f"{commit}^", commit).split()
         with step(f"{number}/{len(commits)} {subject}"):
-            check_out(tree, commit)
+            tree.check_out(commit, FOLDER)
             if any(path.startswith("xen/") for path in changed):
                 hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
             if any(path.startswith(("tools/", "xen/include/public/")) for path in changed):
-                tools()
+                build.make_tools(FLAVOUR, "debug=y")
             for path in changed:
                 if path.startswith("docs/man/"):
                     run("pod2man", SOURCE / path)
 
 
 def configurations(tree: Tree) -> None:
-    check_out(tree, "HEAD")
+    tree.check_out("HEAD", FOLDER)
     with step("With CONFIG_NODE_AFFINITY off"):
         out = hypervisor("off", "allnoconfig", *BASE_OPTIONS, *LEAN, "NODE_AFFINITY=n")
         require(out, "NODE_AFFINITY", False)
@@ -90,7 +73,7 @@ def configurations(tree: Tree) -> None:
             "LD_LIBRARY_PATH": f"{usr}/lib/x86_64-linux-gnu",
             "MAKEFLAGS": f"CC={usr}/bin/aarch64-linux-gnu-gcc-12",
         }
-        require(hypervisor("arm64", "defconfig", env=cross), "ARM_64", True)
+        require(hypervisor("arm64", "defconfig", **cross), "ARM_64", True)
 
 
 if __name__ == "__main__":

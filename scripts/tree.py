@@ -47,6 +47,13 @@ class Tree:
             self.git("add", "--all", GIT_INDEX_FILE=index)
             return self.git("write-tree", GIT_INDEX_FILE=index).strip()
 
+    def check_out(self, what: str, home: Path) -> None:
+        """Into home/src. git rewrites only the files that differ, so make sees true timestamps."""
+        index = str(home / "index")
+        self.git(
+            f"--work-tree={home}/src", "read-tree", "-u", "--reset", what, GIT_INDEX_FILE=index
+        )
+
     def update(self) -> None:
         """Bring the stored series into the tree, if it has changed."""
         version = debian.xen_version()

@@ -1,5 +1,7 @@
 """The hypervisor: an explicit node affinity is the home of a domain's vCPUs."""
 
+import re
+
 import pytest
 
 from tests.lab import xl

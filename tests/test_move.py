@@ -200,10 +200,14 @@ def survives_moves(host, moves, **settings):
     xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=400)
     domid = host.run("xl domid g").strip()
 
-    def pages_free_or_the_guests():
-        return xl.free_pages(host) + sum(xl.counted_pages(host, domid).values())
+    def pages_accounted_for():
+        host.run(f"xl pause {domid}")
+        assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
+        pages = xl.free_pages(host) + host.heap()[1] + sum(xl.counted_pages(host, domid).values())
+        host.run(f"xl unpause {domid}")
+        return pages
 
-    before, shares = pages_free_or_the_guests(), []
+    before, shares = pages_accounted_for(), []
     for number in range(moves):
         node = 2 - number % 2
         host.run(f"xl numa-move {domid} {node}")
@@ -211,8 +215,7 @@ def survives_moves(host, moves, **settings):
 
     beats = len(xl.results(host, "g"))
     xl.wait_for("more checks", lambda: len(xl.results(host, "g")) >= beats + 3)
-    assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
-    assert pages_free_or_the_guests() >= before
+    assert pages_accounted_for() == before
     print(f"{moves} moves, {beats} checks; least share moved {min(shares):.2%}")
     return min(shares)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import Counter
 
 import pytest
@@ -11,6 +12,8 @@ from tests.lab import xl
 SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
 SEED = int(os.environ.get("SEED", "1"))
 ROUND = 2000
+# A block that is allocated anew, as for a pCPU, can be rounded up differently.
+HEAP_SLACK = 1024
 
 
 def check_counters(host):
@@ -35,21 +38,30 @@ def boot(lab, xen, sched):
     return lab("crossed", xen=xen, sched=sched, xen_arguments="dom0_max_vcpus=2", reuse=False)
 
 
+def unused(host):
+    """xmalloc() keeps a page for as long as any block in it is used, so it is counted in bytes."""
+    time.sleep(2)  # for RCU
+    used_bytes, pages = host.heap()
+    return xl.free_pages(host) + pages, -used_bytes
+
+
 def stress(lab, sched, pools, count):
     """Leaks are counted from the end of a first round, which makes what Xen makes only once."""
     host = boot(lab, "ubsan", sched)
     booted = len(host.log)
-    play(host, SEED, ROUND, pools)
-    before = xl.free_pages(host)
+    play(host, SEED, ROUND // 2, pools)
+    before = unused(host)
 
     done = Counter()
     for number in range(0, count, ROUND):
         done.update(play(host, SEED * count + number, ROUND, pools))
-        print(f"{pools}: {done.total()} operations, {before - xl.free_pages(host)} pages missing")
+        pages, heap = (was - now for was, now in zip(before, unused(host), strict=True))
+        print(f"{pools}: {done.total()} operations; {pages} pages and {heap} heap bytes lost")
 
     print(dict(done))
     assert not re.findall(r".*(?:UBSAN|Xen WARN|Xen BUG).*", host.log[booted:])
-    xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= before, timeout=10)
+    assert pages <= 0
+    assert heap <= HEAP_SLACK
     return done
 
 

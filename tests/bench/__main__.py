@@ -11,7 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
 
-from scripts.common import BUILD, JOBS, Failure, command_line, say, step
+from scripts.common import BUILD, JOBS, Failure, command_line, say
 from tests.bench import balance_policy, balancing, nested, overhead, placement, report, simulated
 from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
@@ -119,8 +119,8 @@ def with_balancer(scheds: Sequence[str], folder: Path) -> None:
     build_hosts()
     milliseconds = balance_policy.slowest_milliseconds()
     crowds = list(progress("A crowded node", map(balancing.crowded, scheds), len(scheds)))
-    with step("A hot node that moves, for six minutes"):
-        shifts = list(balancing.shifting(scheds))
+    runs = progress("A hot node that moves", map(balancing.shifting, scheds), len(scheds))
+    shifts = [shift for run in runs for shift in run]
     text = report.balancing(crowds, shifts)
     text += f"The slowest pass over 1,000 domains on 64 nodes took {milliseconds:.1f} ms.\n\n"
     missed = [

@@ -45,7 +45,9 @@ def _policy() -> ctypes.CDLL:
     return ctypes.CDLL(str(compile_c("balance", source, "-shared", "-fPIC")))
 
 
-def one_pass(nodes: Sequence[Node], guests: Sequence[Guest], seconds: int, rate: int = 0) -> list[Move]:
+def one_pass(
+    nodes: Sequence[Node], guests: Sequence[Guest], seconds: int, rate: int = 0
+) -> list[Move]:
     """Observes the latest sample, which updates the nodes, and plans."""
     host, array = (Node * NODES)(*nodes), (Guest * len(guests))(*guests)
     moves = (Move * MOVES)()

@@ -1,6 +1,8 @@
 """`xl numa-balance` on real Xen: a crowded node, and a hot node that moves."""
 
+import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -8,13 +10,14 @@ from dataclasses import dataclass
 
 from scripts.common import Failure
 from tests.bench.cases import MODES, TWO
-from tests.bench.measured import STARVED, CoreUse
+from tests.bench.measured import SETTLE_SECONDS, STARVED, CoreUse
 from tests.lab import xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
 from tests.lab.shapes import SHAPES, Shape
 
 MIB = 64
+ROUNDS = 3
 PHASE_SECONDS = 120
 HOT_NODES = (0, 1, 2)
 STEP_SECONDS = 5
@@ -65,33 +68,28 @@ def _moves(host: Host) -> int:
     return host.run("cat /tmp/balance.log").count("Moving domain")
 
 
-def _throughput(host: Host) -> float:
-    time.sleep(2)
-    use = CoreUse()
-    work = host.ledger.measure(STEP_SECONDS)
+def _require_spare_time(use: CoreUse) -> None:
     if use.share() > STARVED:
         raise Failure("QEMU starved: this machine is too busy")
+
+
+def _throughput(host: Host, guests: Sequence[int]) -> float:
+    _labctl(host, "unpause", guests)
+    time.sleep(SETTLE_SECONDS)
+    use = CoreUse()
+    work = host.ledger.measure(1.5)
+    _require_spare_time(use)
+    _labctl(host, "pause", guests)
     return work.total / work.seconds
 
 
 def crowded(sched: str) -> Crowded:
     """Six busy guests on node 0 of two."""
-    throughput = {}
-    busy = range(1, 7)
-    with boot(_machine(TWO, sched, "stock")) as host:
-        _create(host, "stock", busy, 0)
-        _labctl(host, "unpause", busy)
-        throughput["stock"] = _throughput(host)
-        _labctl(host, "prepare", (n for guest in busy for n in (guest, 0xFF, -1, 256, 0)))
-        throughput["pinned"] = _throughput(host)
-
-    with boot(_machine(TWO, sched, "ours")) as host:
-        _create(host, "ours", range(1, 10), 0)
+    busy, bursty = range(1, 7), range(7, 10)
+    with boot(_machine(TWO, sched, "ours")) as host, boot(_machine(TWO, sched, "stock")) as stock:
+        _create(host, "ours", (*busy, *bursty), 0)
         _create(host, "ours", range(10, 13), 1)
-        even = (1, 2, 3, 10, 11, 12)
-        _labctl(host, "unpause", even)
-        throughput["even"] = _throughput(host)
-        _labctl(host, "pause", even)
+        _create(stock, "stock", busy, 0)
 
         _start_balancer(host)
         _labctl(host, "unpause", busy)
@@ -100,49 +98,60 @@ def crowded(sched: str) -> Crowded:
         local = any(work.local >= 0.98 for work in windows)
         seconds = time.monotonic() - start if local else None
 
-        throughput["ours"] = _throughput(host)
-        work, moves = host.ledger.measure(20), _moves(host)
+        time.sleep(5)
+        moves, work = _moves(host), host.ledger.measure(20)
         for _ in range(3):
-            for command in ("unpause", "pause"):
-                _labctl(host, command, (7, 8, 9))
-                time.sleep(7 if command == "unpause" else 8)
-        return Crowded(sched, seconds, work.local, throughput, moves, _moves(host) - moves)
+            for command, lasting in (("unpause", 7), ("pause", 11)):
+                _labctl(host, command, bursty)
+                time.sleep(lasting)
+        later_moves = _moves(host) - moves
+        host.run("killall xl")
+        _labctl(host, "pause", busy)
+
+        # In turns, as the speed of the real machine drifts.
+        rounds: dict[str, list[float]] = defaultdict(list)
+        for _ in range(ROUNDS):
+            rounds["ours"].append(_throughput(host, busy))
+            rounds["even"].append(_throughput(host, range(7, 13)))
+            for mode, hard, soft in (("stock", -1, 0xFF), ("pinned", 0xFF, -1)):
+                _labctl(stock, "prepare", (n for g in busy for n in (g, hard, soft, 256, 0)))
+                rounds[mode].append(_throughput(stock, busy))
+
+    throughput = {mode: statistics.median(values) for mode, values in rounds.items()}
+    return Crowded(sched, seconds, work.local, throughput, moves, later_moves)
 
 
-def shifting(scheds: Sequence[str]) -> Iterator[Shifting]:
+def shifting(sched: str) -> list[Shifting]:
     """Three guests a node, of which one node's are busy. All the modes run at the same time."""
     shape = SHAPES["crossed"]
-    settings = [(sched, mode) for sched in scheds for mode in MODES]
 
     def guests(node: int) -> range:
         return range(3 * node + 1, 3 * node + 4)
 
-    with ExitStack() as stack, ThreadPoolExecutor(len(settings)) as pool:
-        hosts = [stack.enter_context(boot(_machine(shape, *setting))) for setting in settings]
+    def prepare(mode: str) -> Host:
+        host = stack.enter_context(boot(_machine(shape, sched, mode)))
+        for node in shape.nodes:
+            _create(host, mode, guests(node), node)
+        return host
 
-        def prepare(host: Host, setting: tuple[str, str]) -> None:
-            for node in shape.nodes:
-                _create(host, setting[1], guests(node), node)
+    def play(host: Host, mode: str) -> Shifting:
+        result = Shifting(sched, mode, [], [])
+        if mode == "ours":
+            _start_balancer(host)
+        for node in HOT_NODES:
+            use = CoreUse()
+            _labctl(host, "unpause", guests(node))
+            for _ in range(PHASE_SECONDS // STEP_SECONDS):
+                work = host.ledger.measure(STEP_SECONDS)
+                result.local.append(work.local)
+                result.throughput.append(work.total / work.seconds)
+            _labctl(host, "pause", guests(node))
+            _require_spare_time(use)
+        return result
 
-        def play(host: Host, setting: tuple[str, str]) -> Shifting:
-            result = Shifting(*setting, [], [])
-            if result.mode == "ours":
-                _start_balancer(host)
-            for node in HOT_NODES:
-                _labctl(host, "unpause", guests(node))
-                for _ in range(PHASE_SECONDS // STEP_SECONDS):
-                    work = host.ledger.measure(STEP_SECONDS)
-                    result.local.append(work.local)
-                    result.throughput.append(work.total / work.seconds)
-                _labctl(host, "pause", guests(node))
-            return result
-
-        list(pool.map(prepare, hosts, settings))
-        use = CoreUse()
-        results = list(pool.map(play, hosts, settings))
-        if use.share() > STARVED:
-            raise Failure("QEMU starved: try one scheduler at a time, with SCHED=")
-    yield from results
+    # A host ends with the thread that booted it.
+    with ThreadPoolExecutor(len(MODES)) as pool, ExitStack() as stack:
+        return list(pool.map(play, list(pool.map(prepare, MODES)), MODES))
 
 
 def misses(crowds: Sequence[Crowded], shifts: Sequence[Shifting]) -> Iterator[str]:

@@ -49,6 +49,8 @@ static void add_sample(struct watched_domain *w, const libxl_vcpu_locality *now)
 {
     balance_guest *g = &w->guest;
     struct timespec clock;
+    /* Not away_time, which stays 0 if Xen does not schedule by nodes. */
+    uint64_t away_ns = now->run_time - now->home_time;
     double seconds, elapsed_us;
 
     clock_gettime(CLOCK_MONOTONIC, &clock);
@@ -56,17 +58,16 @@ static void add_sample(struct watched_domain *w, const libxl_vcpu_locality *now)
     elapsed_us = (seconds - w->seen_at) * 1e6;
 
     /* A domain that rebooted under the same id counts from 0 again. */
-    if (w->seen_at && now->run_time >= w->run_ns &&
-        now->away_time >= w->away_ns) {
+    if (w->seen_at && now->run_time >= w->run_ns) {
         memmove(g->load + 1, g->load, sizeof(g->load) - sizeof(*g->load));
         g->load[0] = (now->run_time - w->run_ns) / elapsed_us;
-        g->away = (now->away_time - w->away_ns) / elapsed_us;
+        g->away = away_ns > w->away_ns ? (away_ns - w->away_ns) / elapsed_us : 0;
         w->samples += w->samples < BALANCE_SAMPLES;
     }
 
     w->seen_at = seconds;
     w->run_ns = now->run_time;
-    w->away_ns = now->away_time;
+    w->away_ns = away_ns;
 }
 
 static void count_memory(struct watched_domain *w,

@@ -87,6 +87,7 @@ static void run(void)
     for ( ms = 0; ms < arg[0]; ms++ )
     {
         machine_sleep(MILLISECS(1));
+        hypervisor_end_grace_period();
         if ( arg[1] )
             guests_sample(MILLISECS(1));
     }
