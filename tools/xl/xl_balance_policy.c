@@ -233,20 +233,34 @@ static void consider_moves(struct plan *p, size_t guest, int from)
     }
 }
 
+static int64_t least_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* This sees every pair, so it first asks whether one could be the best at all. */
 static void consider_swaps(struct plan *p, size_t guest, int from)
 {
     const balance_guest *a = &p->guests[guest];
+    int64_t most = least_of(p->over[0][from], a->load[0]);
+    double cost = cost_of(p, a);
     size_t other;
+
+    if (most < p->best_worth * cost)
+        return;
 
     for (other = 0; other < p->nr_guests; other++) {
         const balance_guest *b = &p->guests[other];
+        int64_t gain = least_of(most, (int64_t)a->load[0] - b->load[0]);
         int to;
 
-        if (b->load[0] + LEAST_GAIN > a->load[0] || !b->nodes)
+        if (gain < LEAST_GAIN || !b->nodes)
             continue;
 
         to = __builtin_ctzll(b->nodes);
-        if (p->over[0][to] < 0 &&
+        gain = least_of(gain, -p->over[0][to]);
+        if (gain >= LEAST_GAIN &&
+            gain >= p->best_worth * (cost + cost_of(p, b)) &&
             balance_can_swap(&p->node[from], &p->node[to], a, b) &&
             has_cpus(p, a, from, to) && has_cpus(p, b, to, from) &&
             only_node(p, other) >= 0)
