@@ -89,16 +89,17 @@ def test_a_larger_guest_waits_longer_and_bursts_move_nothing():
         host = crowded(memkb)
         return next(s for s in range(5, 2000, 5) if host.sample([2000] * 6))
 
-    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [15, 45, 325]
+    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [25, 55, 335]
 
     host = crowded(4 * GIB)
-    assert not any(host.sample([2000 * (n % 8 < 7)] * 6) for n in range(200))
+    # Ten samples can be a burst of 41 s, and this move pays back in 45.
+    assert not any(host.sample([2000 * (n % 11 < 10)] * 6) for n in range(200))
 
 
 def test_a_limit_on_the_rate_makes_a_move_wait_longer():
     host = crowded(4 * GIB)
 
-    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 245
+    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 255
 
 
 def test_a_guest_that_keeps_its_nodes_is_only_gathered():
@@ -118,7 +119,7 @@ def test_a_guest_that_keeps_its_nodes_is_only_gathered():
 def test_two_nodes_become_one_that_has_the_memory_cores_and_time(
     free_kb, cores, other_load, narrowed
 ):
-    nodes = [Node(GIB, 4, 0, 4), Node(free_kb, 4, 0, cores)]
+    nodes = [Node(GIB, 4, 4), Node(free_kb, 4, cores)]
     wide = Guest(0b11, 3 * GIB, 0, (4000,) * 3, 0, 4, True, main_node=1, main_kb=2 * GIB)
     other = Guest(0b10, GIB, 0, (other_load,) * 3, 0, 1, True, main_node=1, main_kb=GIB)
 

@@ -18,7 +18,7 @@ MOVE, SWAP, GATHER, NARROW = range(4)
 class Node(Structure):
     _fields_ = (
         ("free_kb", c_uint64),
-        *((name, c_uint32) for name in ("cpus", "crowded_s", "cores")),
+        *((name, c_uint32) for name in ("cpus", "cores", "crowded_s", "surely_s")),
     )
 
 
@@ -64,7 +64,7 @@ def slowest_milliseconds(domains: int = 1000) -> float:
     _policy()
     slowest = 0.0
     for full in (False, True) * 20:
-        nodes = [Node(64 << (10 if full else 20), 16, 600) for _ in range(NODES)]
+        nodes = [Node(64 << (10 if full else 20), 16, 16, 600) for _ in range(NODES)]
         guests = []
         for _ in range(domains):
             node = rng.randrange(NODES)

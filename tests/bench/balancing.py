@@ -101,7 +101,7 @@ def crowded(sched: str) -> Crowded:
         time.sleep(5)
         moves, work = _moves(host), host.ledger.measure(20)
         for _ in range(3):
-            for command, lasting in (("unpause", 7), ("pause", 11)):
+            for command, lasting in (("unpause", 4), ("pause", 14)):
                 _labctl(host, command, bursty)
                 time.sleep(lasting)
         later_moves = _moves(host) - moves

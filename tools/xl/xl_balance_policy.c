@@ -89,8 +89,11 @@ void balance_observe(balance_node nodes[BALANCE_NODES],
     for_each_node(node) {
         bool crowded = load[node] > (int64_t)nodes[node].cpus * CPU &&
                        away[node] >= LEAST_GAIN;
+        uint32_t lasted = crowded ? nodes[node].crowded_s + seconds : 0;
 
-        nodes[node].crowded_s = crowded ? nodes[node].crowded_s + seconds : 0;
+        /* A burst can end one sample, and begin another, with a moment. */
+        nodes[node].crowded_s = lasted;
+        nodes[node].surely_s = lasted > 2 * seconds ? lasted - 2 * seconds : 0;
     }
 }
 
@@ -208,7 +211,7 @@ static void consider(struct plan *p, balance_move move)
 
     cost = cost_of(p, a) + cost_of(p, b);
     worth = gain / cost;
-    if (worth * p->node[move.from].crowded_s * AWAY_WASTE_PERCENT < 100 * CPU)
+    if (worth * p->node[move.from].surely_s * AWAY_WASTE_PERCENT < 100 * CPU)
         return;
 
     /* Of equally good moves, the one to the node with most CPU time to spare. */

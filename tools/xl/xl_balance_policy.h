@@ -19,8 +19,10 @@
 typedef struct {
     uint64_t free_kb;
     uint32_t cpus;
-    uint32_t crowded_s;             /* Kept by balance_observe(). */
     uint32_t cores;
+    /* Kept by balance_observe(): */
+    uint32_t crowded_s;             /* The samples in a row that were crowded. */
+    uint32_t surely_s;              /* Without the first and the last. */
 } balance_node;
 
 typedef struct {

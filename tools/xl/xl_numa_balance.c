@@ -260,7 +260,7 @@ static int balance_pool(const struct options *o, struct watch *watch,
 /* A service outlives a failed move: the next pass looks afresh. */
 static int balance(const struct options *o)
 {
-    uint32_t seconds = o->watch ? o->interval : ONCE_HORIZON_S / BALANCE_SAMPLES;
+    uint32_t seconds = o->watch ? o->interval : ONCE_HORIZON_S;
     struct watch watch = { 0 };
     int i, samples = 0, failed = 0, rc;
 
