@@ -207,11 +207,14 @@ static int balloon(void)
            : xc_domain_decrease_reservation(xch, domid, 1, order, &gfn) != 1;
 }
 
+/* Until one succeeds, one at a time: each takes as long as 1,000 others. */
 static int save_and_restore(void)
 {
-    char command[64];
+    char command[128];
 
-    snprintf(command, sizeof(command), "lab-save-restore %u >&2", any_guest());
+    snprintf(command, sizeof(command), "mkdir /tmp/saved.%d && "
+             "{ lab-save-restore %u >&2 || ! rmdir /tmp/saved.%d; }",
+             getppid(), any_guest(), getppid());
 
     return system(command);
 }
