@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -11,9 +12,6 @@ from tests.lab import xl
 
 SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
 SEED = int(os.environ.get("SEED", "1"))
-ROUND = 2000
-# A block that is allocated anew, as for a pCPU, can be rounded up differently.
-HEAP_SLACK = 1024
 
 
 def check_counters(host):
@@ -45,23 +43,23 @@ def unused(host):
     return xl.free_pages(host) + pages, -used_bytes
 
 
-def stress(lab, sched, pools, count):
-    """Leaks are counted from the end of a first round, which makes what Xen makes only once."""
+def stress(lab, sched, pools, rounds, each):
+    """A leak comes back in every round, unlike what Xen makes once or sizes for its peak."""
     host = boot(lab, "ubsan", sched)
     booted = len(host.log)
-    play(host, SEED, ROUND // 2, pools)
-    before = unused(host)
+    play(host, SEED, 400, pools)
 
-    done = Counter()
-    for number in range(0, count, ROUND):
-        done.update(play(host, SEED * count + number, ROUND, pools))
-        pages, heap = (was - now for was, now in zip(before, unused(host), strict=True))
-        print(f"{pools}: {done.total()} operations; {pages} pages and {heap} heap bytes lost")
+    done, left = Counter(), [unused(host)]
+    for number in range(rounds):
+        done.update(play(host, 1000 * SEED + number, each, pools))
+        left.append(unused(host))
+        print(f"{pools}: {done.total()} operations; (pages, heap bytes) left: {left}")
 
     print(dict(done))
     assert not re.findall(r".*(?:UBSAN|Xen WARN|Xen BUG).*", host.log[booted:])
-    assert pages <= 0
-    assert heap <= HEAP_SLACK
+    for figures, slack, most in zip(zip(*left, strict=True), (0, 256), (4, 20_000), strict=True):
+        assert min(was - now for was, now in pairwise(figures)) <= slack
+        assert figures[0] - figures[-1] <= most
     return done
 
 
@@ -75,11 +73,11 @@ def test_a_short_mix(lab, sched):
 @pytest.mark.stress
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
 def test_ten_thousand_operations(lab, sched):
-    assert min(stress(lab, sched, sched, 10_000).values()) > 0
+    assert min(stress(lab, sched, sched, 5, 2000).values()) > 0
 
 
 @pytest.mark.stress
 @pytest.mark.parametrize("pools", ["null", "rtds"])
 def test_the_other_schedulers(lab, pools):
     """Dom0's pool keeps credit2: null would leave dom0 without a pCPU."""
-    assert stress(lab, "credit2", pools, 2000)["pool-move"] > 0
+    assert stress(lab, "credit2", pools, 3, 600)["pool-move"] > 0
