@@ -40,6 +40,19 @@ def test_a_pool_move_leaks_cpumasks():
     assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [12, 0, 0]
 
 
+def test_destroying_a_domain_leaks_all_its_units_but_one():
+    def leaked(flavour):
+        script = Script(flavour, TWO, "credit")
+        script.measure(10)
+        script.create(1, vcpus=4)
+        script.do("destroy", 1)
+        script.measure(10)
+        before, after = script.play()
+        return after.allocations - before.allocations
+
+    assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [12, 0, 0]
+
+
 def test_credit_leaves_a_preempted_vcpu_waiting_beside_an_idler():
     def longest_wait(flavour):
         waits = []

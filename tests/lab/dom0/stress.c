@@ -33,6 +33,7 @@ static xc_interface *xch;
 static libxl_ctx *ctx;
 static unsigned int nr_cpus, nr_nodes, scheduler;
 static xc_domaininfo_t guests[2 * MOST_GUESTS];
+static volatile uint32_t *saved;    /* Shared: the domain that is, or 0. */
 
 static unsigned int below(unsigned int limit)
 {
@@ -191,8 +192,16 @@ static int create(void)
 
 static int destroy(void)
 {
-    return list_guests() <= MOST_GUESTS / 2 ||
-           libxl_domain_destroy(ctx, any_guest(), NULL);
+    uint32_t domid = any_guest();
+
+    return list_guests() <= MOST_GUESTS / 2 || domid == *saved ||
+           libxl_domain_destroy(ctx, domid, NULL);
+}
+
+/* One that has grown beyond its configuration cannot be restored. */
+static bool may_balloon(uint32_t domid)
+{
+    return domid & 1;
 }
 
 /* Above the memory that the guest reads. */
@@ -202,6 +211,9 @@ static int balloon(void)
     xen_pfn_t gfn = BALLOON_GFN + (below(BALLOON_MAX >> order) << order);
     uint32_t domid = any_guest();
 
+    if ( !may_balloon(domid) )
+        return 1;
+
     return below(2)
            ? xc_domain_populate_physmap(xch, domid, 1, order, 0, &gfn) != 1
            : xc_domain_decrease_reservation(xch, domid, 1, order, &gfn) != 1;
@@ -210,13 +222,20 @@ static int balloon(void)
 /* Until one succeeds, one at a time: each takes as long as 1,000 others. */
 static int save_and_restore(void)
 {
-    char command[128];
+    uint32_t domid = any_guest(), none = 0;
+    char command[64];
+    int rc;
 
-    snprintf(command, sizeof(command), "mkdir /tmp/saved.%d && "
-             "{ lab-save-restore %u >&2 || ! rmdir /tmp/saved.%d; }",
-             getppid(), any_guest(), getppid());
+    if ( may_balloon(domid) ||
+         !__atomic_compare_exchange_n(saved, &none, domid, false,
+                                      __ATOMIC_RELAXED, __ATOMIC_RELAXED) )
+        return 1;
 
-    return system(command);
+    snprintf(command, sizeof(command), "lab-save-restore %u >&2", domid);
+    if ( (rc = system(command)) )
+        *saved = 0;
+
+    return rc;
 }
 
 static int debug_key(void)
@@ -257,7 +276,7 @@ static const struct {
 } kinds[] = {
     { "create", create, 6 },
     { "destroy", destroy, 5 },
-    { "save-and-restore", save_and_restore, 1 },
+    { "save-and-restore", save_and_restore, 20 },
     { "node-affinity", set_nodes, 280 },
     { "pin", pin, 250 },
     { "share", set_share, 50 },
@@ -268,7 +287,7 @@ static const struct {
     { "pool-move", move_to_pool, 120 },
     { "pcpu-off-on", replug_cpu, 6 },
     { "vcpu-off-on", replug_vcpu, 1 },
-    { "balloon", balloon, 60 },
+    { "balloon", balloon, 100 },
     { "debug-key", debug_key, 4 },
 #ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
     { "figures", read_figures, 60 },
@@ -280,6 +299,7 @@ static const struct {
 
 static struct {
     unsigned int done, of_kind[ARRAY_SIZE(kinds)][2];
+    uint32_t saved;
 } *tally;
 
 static void connect_to_xen(void)
@@ -355,6 +375,9 @@ int main(int argc, char **argv)
     if ( argc != 4 || tally == MAP_FAILED )
         return 2;
     scheduler = atoi(argv[3]);
+    /* A short run would do little else. */
+    tally->saved = atoi(argv[2]) < 1000 ? DOMID_INVALID : 0;
+    saved = &tally->saved;
 
     for ( unsigned int worker = 0; worker < WORKERS; worker++ )
         if ( !fork() )
