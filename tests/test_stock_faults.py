@@ -53,6 +53,25 @@ def test_destroying_a_domain_leaks_all_its_units_but_one():
     assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [12, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("granularity", "pinning"), [("cpu", ("pin_override", 1, 4)), ("core", ("hard", 1, 3, 4))]
+)
+def test_removing_a_cpu_leaves_a_unit_with_none_to_pick(granularity, pinning):
+    def runs_on(flavour):
+        script = Script(flavour, TWO, "credit", [f"sched-gran={granularity}"], threads=2)
+        script.create(1)
+        script.do(*pinning)
+        script.run(50)
+        script.do("pool_remove", 0, 4)
+        script.measure(100)
+        return sum(script.play()[0].of(1)[0].time) > 90e6
+
+    with pytest.raises(Failure):
+        runs_on("stock")
+    assert runs_on("fixed")
+    assert runs_on("debug")
+
+
 def test_credit_leaves_a_preempted_vcpu_waiting_beside_an_idler():
     def longest_wait(flavour):
         waits = []

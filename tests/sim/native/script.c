@@ -142,6 +142,9 @@ static void obey(const char *command)
         set_affinity(XEN_VCPUAFFINITY_HARD);
     else if ( IS("soft") )
         set_affinity(XEN_VCPUAFFINITY_SOFT);
+    else if ( IS("pin_override") )
+        BUG_ON(vcpu_temporary_affinity(guest()->vcpu[0], arg[1],
+                                       VCPU_AFFINITY_OVERRIDE));
     else if ( IS("weight") )
         set_weight();
     else if ( IS("pool_create") )
