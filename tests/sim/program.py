@@ -1,6 +1,7 @@
 """Compiles Xen's scheduler files, unmodified and on Xen's own headers, with the shim."""
 
 import hashlib
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -25,7 +26,7 @@ HELPER_FILES = ("common/bitmap.c", "arch/x86/bitops.c", "lib/ctype.c")
 XEN_FLAGS = (
     "-nostdinc", "-fno-builtin", "-fno-strict-aliasing", "-std=gnu99", "-D__XEN__",
     "-DHAVE_AS_NEGATIVE_TRUE", "-DHAVE_AS_CLAC_STAC", "-DHAVE_AS_NOPS_DIRECTIVE",
-    "-DXEN_IMG_OFFSET=0", "-mno-red-zone", "-mno-sse", f"-I{NATIVE}/include", "-Iinclude",
+    "-DXEN_IMG_OFFSET=0", "-mno-red-zone", "-mno-sse", "-Iinclude",
     "-Iarch/x86/include", "-Iarch/x86/include/asm/mach-generic",
     "-Iarch/x86/include/asm/mach-default", "-Wa,-Iinclude", "-include", "xen/config.h",
     "-include", "sim-config.h",
@@ -39,9 +40,9 @@ def _fixed_sources(folder: Path) -> Path:
     tree = Tree()
     home = f"xen/{SCHED}/home.c"
     first = tree.git("log", "--format=%H", "--diff-filter=A", f"{BASE}..", "--", home).strip()
-    tree.git("archive", "-o", folder / "sched.tar", f"{first}^:xen/{SCHED}")
+    tree.git("archive", "-o", folder / "sched.tar", f"{first}^:xen", SCHED, "include/xen")
     run("tar", "-xf", "sched.tar", cwd=folder)
-    return folder
+    return folder / SCHED
 
 
 @cache
@@ -61,16 +62,17 @@ def program(flavour: str) -> Path:
         return folder / "sim"
 
     with step(f"Building the {flavour} simulator"):
-        for old in folder.iterdir():
-            old.unlink()
+        shutil.rmtree(folder)
+        folder.mkdir()
         sched = _fixed_sources(folder) if flavour == "fixed" else xen / SCHED
         xens = [file for name in SCHEDULER_FILES if (file := sched / f"{name}.c").exists()]
         xens += [xen / name for name in HELPER_FILES]
+        headers = [f"-I{each}/include" for each in (NATIVE, folder)]
         flags = FLAGS + (SANITIZERS if flavour == "debug" else ())
 
         def compile_one(source: Path) -> Path:
             out = folder / f"{'xen' if source in xens else 'shim'}-{source.stem}.o"
-            more = () if source.name == "libc.c" else XEN_FLAGS
+            more = () if source.name == "libc.c" else (*headers, *XEN_FLAGS)
             env = {"CCACHE_DIR": str(BUILD / "ccache")}
             run("ccache", "gcc", *flags, *more, "-c", source, "-o", out, cwd=xen, env=env)
             return out
