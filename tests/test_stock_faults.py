@@ -40,7 +40,7 @@ def test_a_pool_move_leaks_cpumasks():
     assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [12, 0, 0]
 
 
-def test_destroying_a_domain_leaks_all_its_units_but_one():
+def test_destroying_a_domain_leaks_every_second_unit():
     def leaked(flavour):
         script = Script(flavour, TWO, "credit")
         script.measure(10)
@@ -50,7 +50,8 @@ def test_destroying_a_domain_leaks_all_its_units_but_one():
         before, after = script.play()
         return after.allocations - before.allocations
 
-    assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [12, 0, 0]
+    # Two units, each with three masks.
+    assert [leaked(flavour) for flavour in ("stock", "fixed", "debug")] == [8, 0, 0]
 
 
 @pytest.mark.parametrize(
