@@ -73,10 +73,14 @@ class TestInstalled:
     def test_debians_libvirt(self, host):
         host.run(
             "echo root:x:0:0::/root:/bin/sh >/etc/passwd; echo root:x:0: >/etc/group;"
-            "mkdir -p /etc/libvirt /run; echo 'auth_unix_rw=\"none\"' >/etc/libvirt/libvirtd.conf;"
-            f"libvirtd -d; printf %s {shlex.quote(DOMAIN)} >/tmp/g1.xml"
+            "mkdir -p /etc/libvirt; echo 'auth_unix_rw=\"none\"' >/etc/libvirt/libvirtd.conf;"
+            # libvirt must name the host's CPU. Its least is a 486 with VME, which QEMU lacks.
+            "sed -i /vme/d /usr/share/libvirt/cpu_map/x86_486.xml;"
+            f"printf %s {shlex.quote(DOMAIN)} >/tmp/g1.xml;"
+            "ln -s /var/run /run; libvirtd >/tmp/libvirtd.log 2>&1 &"
         )
         virsh = "virsh -c xen:///system"
+        xl.wait_for("libvirtd", lambda: "Xen" in host.run(f"{virsh} version || true"), timeout=60)
 
         host.run(f"{virsh} create /tmp/g1.xml")
         assert "g1" in host.run(f"{virsh} list")
