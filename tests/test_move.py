@@ -197,7 +197,7 @@ def survives_moves(host, moves, **settings):
         "nc -ll -p 7 -e cat >/dev/null 2>&1 &"
     )
     host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO | settings)))
-    xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=400)
+    xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=900)
     domid = host.run("xl domid g").strip()
 
     def pages_accounted_for():

@@ -116,6 +116,7 @@ def boot_disk() -> Path:
     """For the `verify` work. QEMU's own way to load a kernel takes minutes under emulation."""
     files = {"vmlinuz": debian.linux("vmlinuz-*"), "initrd": workloads()["guests/initrd-work"]}
     menu = "default vmlinuz initrd=initrd console=hvc0 quiet mitigations=off cryptomgr.notests"
+    menu += " xen_emul_unplug=nics"  # or Linux has QEMU take its disk away
 
     def make(out: Path) -> None:
         run("mformat", "-C", "-t40", "-h64", "-s32", "-i", out)
