@@ -139,6 +139,23 @@ def test_credit2_takes_a_cap_while_vcpus_are_being_switched():
     assert all(sum(vcpu.time) for vcpu in script.play()[0].vcpus)
 
 
+def test_credit2_leaves_a_capped_domain_parked_when_it_changes_pool():
+    def ran(flavour):
+        script = Script(flavour, TWO, "credit2")
+        script.do("pool_create", 1, SCHEDULER_IDS["credit2"])
+        script.do("pool_remove", 0, 7)
+        script.do("pool_add", 1, 7)
+        script.create(1)
+        script.do("weight", 1, 256, 10)
+        script.run(55)  # half way through a period, with the budget spent
+        script.do("pool_move", 1, 1)
+        script.measure(100)
+        return [sum(vcpu.time) > 0 for vcpu in script.play()[0].vcpus]
+
+    assert ran("stock") == [False, False]
+    assert ran("fixed") == ran("debug") == [True, True]
+
+
 def test_credit2_records_a_pick_in_the_wrong_runqueue(tmp_path):
     def biases(flavour):
         script = Script(flavour, TWO, "credit2")
