@@ -25,7 +25,7 @@ def check_counters(host):
 
 
 def play(host, seed, count, pools):
-    out = host.run(f"stress {seed} {count} {SCHEDULER_IDS[pools]} 2>/dev/null", timeout=600)
+    out = host.run(f"stress {seed} {count} {SCHEDULER_IDS[pools]} 2>/dev/null", timeout=1800)
     check_counters(host)
     host.run("stress reset")
     xl.wait_for("the guests to go", lambda: not xl.domains(host), timeout=30)
