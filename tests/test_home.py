@@ -98,6 +98,18 @@ def test_a_cpu_that_could_not_go_offline_can_still_change_pool(lab):
     assert re.search(r"Pool-0 +8 ", host.run("xl cpupool-list"))
 
 
+@pytest.mark.slow
+def test_a_guest_that_never_ran_leaves_null_without_taking_anothers_cpu(lab):
+    host = lab("crossed", reuse=False)
+    new_pool(host, "p", 3, "null")
+    xl.create(host, 1, pool="p", vcpus=1)
+    xl.create(host, 2, flags="-p", pool="p", vcpus=1)
+
+    host.run("xl destroy g2; xl pause g1; xl unpause g1")
+
+    assert xl.settled(host).of(1).total > 100
+
+
 def test_a_derived_node_affinity_is_no_home(lab):
     host = lab("crossed", sched="credit")
     xl.create(host, 1, node_affinity="all", vcpus=1)
