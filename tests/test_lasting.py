@@ -82,5 +82,6 @@ def test_a_pv_guest_balloons_is_placed_afresh_and_moves_by_migration(host):
     assert (refused.status, "add -m" in refused.err) == (1, True)
     paused = host.attempt(f"xl pause {name}; xl numa-move -m {name} {first}; xl unpause {name}")
     assert "it is paused" in paused.err
-    assert "is now domain" in host.run(f"PATH= /usr/sbin/xl numa-move -m {name} {first}")
+    cron = "PATH=/usr/bin:/bin"  # which lacks xl
+    assert "is now domain" in host.run(f"{cron} /usr/sbin/xl numa-move -m {name} {first}")
     assert nodes(host, name) == ([first], [first])
