@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import xl
 
-SCHEDULERS = ("credit", "credit2", "null")
+SCHEDULERS = ("credit", "credit2", pytest.param("null", marks=pytest.mark.slow))
 
 
 def ran_on(host, guest, *nodes, vcpu=None):
