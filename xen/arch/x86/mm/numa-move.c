@@ -40,7 +40,7 @@
 
 #define CHUNK_ORDER PAGE_ORDER_2M
 #define CHUNK_PAGES (1U << CHUNK_ORDER)
-/* Every other domctl waits for a call to end, so it copies 16MiB at most. */
+/* Other domctls wait for a call to end, so none starts a chunk after 16MiB. */
 #define CALL_PAGES  (8 * CHUNK_PAGES)
 
 #define ONLY_ALLOCATED (PGC_allocated | 1)
