@@ -23,8 +23,9 @@ packages:
 demo: packages ## build, boot a 4-node host under QEMU, and show node affinity at work
 	@$(PYTHON) -m tests.lab.demo
 
-shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2 FLAVOUR=patched]
-	@$(PYTHON) -m tests.lab.shell --flavour '$(FLAVOUR)' $(if $(HOST),--host '$(HOST)') $(if $(SCHED),--sched '$(SCHED)')
+shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2 FLAVOUR=patched WITH='ballooned smt iommu']
+	@$(PYTHON) -m tests.lab.shell --flavour '$(FLAVOUR)' $(if $(HOST),--host '$(HOST)') $(if $(SCHED),--sched '$(SCHED)') \
+		--with $(WITH)
 
 test: packages ## run the tests [ARGS='-k pool']
 	$(call install,$(TESTING))
@@ -40,7 +41,7 @@ bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit P
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
 
 stress: packages ## long runs of random operations, on a hypervisor with UBSAN [SEED=1]
-	$(call install,$(TESTING) gdb syslinux mtools)
+	$(call install,$(TESTING) syslinux mtools)
 	@$(PYTHON) -m scripts.build ubsan hypervisor
 	@$(PYTHON) -m pytest --numprocesses 2 -m stress -rP $(ARGS)
 

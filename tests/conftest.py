@@ -80,6 +80,11 @@ def lab(request, booted):
         booted.pop(next(iter(booted)))[0].close()
 
 
+@pytest.fixture(params=["credit2", pytest.param("credit", marks=pytest.mark.slow)])
+def sched(request):
+    return request.param
+
+
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if (

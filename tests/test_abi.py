@@ -10,7 +10,7 @@ from scripts import build
 CHANGED = 4  # abidiff's exit status for any change; 8 is added for an incompatible one
 
 
-@pytest.mark.parametrize("name", ["libxenctrl", "libxenlight", "libxenstat"])
+@pytest.mark.parametrize("name", ["libxenctrl", "libxenlight", "libxenstat", "libxlutil"])
 def test_only_additions(name):
     stock, ours = (build.tools(flavour) / "usr" for flavour in ("stock", "patched"))
     done = subprocess.run(

@@ -16,10 +16,6 @@ def homes(host):
     return {d["name"]: (*d["nodes"], d["by_hand"]) for d in xl.numa_list(host)["domains"][1:]}
 
 
-def free_mib(host, node):
-    return xl.numa_list(host)["nodes"][node]["free_memkb"] // 1024
-
-
 def test_it_moves_the_cheapest_guest_that_it_may(host):
     xl.create_automatic(host, [1], 0, memory=96)
     xl.create_automatic(host, [2], 0, memory=48)
@@ -46,7 +42,7 @@ def test_it_swaps_when_there_is_no_room(host):
     xl.create_automatic(host, [1, 2, 3], 0, memory=64)
     xl.create_automatic(host, [4], 1, memory=64)
     for node in (0, 1):
-        xl.create(host, 8 + node, flags="-p", node_affinity=node, memory=free_mib(host, node) - 24)
+        xl.create(host, 8 + node, flags="-p", node_affinity=node, memory=xl.free_mib(host)[node] - 24)
     host.run("for g in 1 2 3 4; do xl unpause g$g; done; xl pause g4")
 
     assert "in exchange for" in host.run(ONCE)
@@ -58,7 +54,7 @@ def test_it_swaps_when_there_is_no_room(host):
 
 @pytest.mark.slow
 def test_it_brings_spilled_memory_home_once_there_is_room(host):
-    xl.create(host, 9, flags="-p", node_affinity=1, memory=free_mib(host, 1) - 40)
+    xl.create(host, 9, flags="-p", node_affinity=1, memory=xl.free_mib(host)[1] - 40)
     xl.create(host, 1, node_affinity=1, memory=64)
     assert "Gathering" not in host.run(ONCE)
 
@@ -71,12 +67,11 @@ def test_it_brings_spilled_memory_home_once_there_is_room(host):
 
 @pytest.mark.slow
 def test_a_guest_that_placement_had_to_spread_ends_on_one_node(host):
-    for node in (0, 1):
-        xl.create(host, 8 + node, flags="-p", node_affinity=node, memory=free_mib(host, node) - 70)
-    xl.create(host, 1, memory=96)
+    xl.fill(host, 50, 50)
+    xl.create(host, 1, memory=90, node_memory="strict")
     assert homes(host)["g1"] == (0, 1, False)
 
-    host.run("xl destroy g8; xl destroy g9")
+    host.run("xl destroy g20; xl destroy g21")
 
     assert "from several nodes to node" in host.run(ONCE)
     assert len(homes(host)["g1"]) == 2
@@ -95,7 +90,7 @@ def test_a_pinned_guests_load_counts_where_it_runs(host):
 @pytest.mark.slow
 def test_room_that_is_free_for_a_moment_is_not_taken(host):
     """As while a guest reboots."""
-    hog = xl.load_config(9, node_affinity=1, memory=free_mib(host, 1) - 40)
+    hog = xl.load_config(9, node_affinity=1, memory=xl.free_mib(host)[1] - 40)
     host.run(xl.create_command(hog, "-p"))
     xl.create(host, 1, node_affinity=1, memory=64)
     pid = host.run("xl numa-balance --watch -i 3 >/tmp/log 2>&1 & echo $!")

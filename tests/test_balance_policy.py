@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench.balance_policy import GATHER, MOVE, NARROW, SWAP, Guest, Node, one_pass
+from tests.bench.balance_policy import GATHER, MOVE, NARROW, RESETTLE, SWAP, Guest, Node, one_pass
 
 MIB, GIB = 1 << 10, 1 << 20
 
@@ -126,6 +126,24 @@ def test_two_nodes_become_one_that_has_the_memory_cores_and_time(
     moves = one_pass(nodes, [wide, other], 5)
 
     assert [(m.kind, m.guest, m.to) for m in moves] == [(NARROW, 0, 1)] * narrowed
+
+
+@pytest.mark.parametrize(
+    ("stray_kb", "free_at_home", "keeps_nodes", "moves"),
+    [
+        (GIB // 4, 0, False, [(RESETTLE, 1)]),
+        (GIB // 4, GIB, False, [(GATHER, 0)]),
+        (GIB // 4, 0, True, []),
+        (GIB // 16, 0, False, []),
+    ],
+)
+def test_a_guest_leaves_a_home_that_cannot_hold_much_of_it(
+    stray_kb, free_at_home, keeps_nodes, moves
+):
+    nodes = [Node(free_at_home, 4, 4), Node(2 * GIB, 4, 4)]
+    guest = Guest(1, GIB, stray_kb, (1000,) * 3, 0, 2, True, keeps_nodes, 0, GIB - stray_kb)
+
+    assert [(move.kind, move.to) for move in one_pass(nodes, [guest], 5)] == moves
 
 
 def test_a_swap_is_the_last_resort():

@@ -18,13 +18,20 @@ GET_NUMA_STATS, NUMA_MOVE = 20000, 20001
         ("0 0 0 0xffffffff 0 0", "has 2 wrote 2"),
         ("0 0 0 2 1 0", "Invalid argument"),
         ("0 0 1 2 0 0", "Invalid argument"),
-        ("0 1 0 9 0 0", "has 4 wrote 4"),
+        ("0 1 0 9 0 0", "has 5 wrote 5"),
+        ("0 1 0 4 0 0", "wrote 4"),
         ("0 1 0xffffffff 3 0 0", "No such file"),
         ("0 99 0 2 0 0", "Invalid argument"),
         ("0 2 0 64 0 0", "has 2 wrote 2"),
         ("0 2 1 64 0 0", "Invalid argument"),
         ("0 3 0 1 0 0", "has 2 wrote 1"),
         ("0 3 0 2 0 1", "Bad address"),
+        ("0 4 0 64 0 0", "has 2 wrote 2"),
+        ("0 4 1 64 0 0", "No such file"),
+        ("0 4 0 2 0 1", "Bad address"),
+        ("0 5 0 9 0 0", "has 5 wrote 5"),
+        ("0 5 1 9 0 0", "Invalid argument"),
+        ("0 5 0 5 0 1", "Bad address"),
         ("0 0 0 2 0 1", "Bad address"),
         ("999 0 0 2 0 0", "No such process"),
     ],
@@ -82,7 +89,7 @@ def test_a_dying_domain_and_then_an_absent_one(lab):
     holder = xl.hold_page(host, "g1", 1000)
     calls = [
         f"raw-set {domid} 1 64 0",
-        *(f"raw-stats {domid} {scope} 0 4 0 0" for scope in range(4)),
+        *(f"raw-stats {domid} {scope} 0 4 0 0" for scope in range(6)),
     ]
 
     host.run("xl destroy g1")
@@ -91,7 +98,7 @@ def test_a_dying_domain_and_then_an_absent_one(lab):
     host.run(f"xl vcpu-list; xl numa-list; xl vcpu-pin {domid} all 1 2; kill {holder}")
     xl.wait_for("the domain to go", lambda: not xl.domains(host), timeout=10)
 
-    assert dying == ["done", "has", "has", "has", "has"]
+    assert dying == ["done", *["has"] * 6]
     assert {host.run(f"labctl {call}") for call in calls} == {"No such process\n"}
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,8 +11,8 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from scripts.common import ROOT
-from tests.lab import xl
+from scripts.common import ROOT, Failure
+from tests.lab import qemu, xl
 from tests.lab.host import HostDown
 from tests.lab.shapes import SHAPES
 
@@ -67,9 +68,42 @@ def test_a_sleeping_guest_leaves_its_cpu_idle(lab):
     assert 0.1 < work.of(2).total / work.of(1).total < 0.5
 
 
-def test_a_hang_fails_with_xens_log(lab):
-    with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)"):
-        lab(reuse=False).run("sleep 30", timeout=1)
+@pytest.mark.slow
+def test_xen_sees_sibling_threads_and_each_nodes_device(lab):
+    host = lab(SHAPES["two-socket"].with_cpus(2).with_smt(), iommu=True, reuse=False)
+
+    info = host.run("xl info -n")
+
+    assert re.search(r"threads_per_core +: 2\n", info)
+    assert re.search(r"virt_caps .* pv_directio", info)
+    for node in (0, 1):
+        assert re.search(rf"^{qemu.pci_device(node)} +{node}$", info, re.M)
+
+
+@pytest.mark.parametrize("version", ["7.1.0", "8.2.2", "10.0.2"])
+def test_a_qemu_that_the_lab_would_misread_is_refused(version, tmp_path, monkeypatch):
+    other = tmp_path / qemu.QEMU
+    other.write_text(f"#!/bin/sh\necho QEMU emulator version {version}\n")
+    other.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    with pytest.raises(Failure, match=r"works with QEMU 7\.2.* up to 8\.1"):
+        qemu.Machine().images()
+
+
+def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
+    host = lab(sched=sched, reuse=False)
+    xl.create(host, 1, vcpus=12)
+
+    with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)") as down:
+        host.run("sleep 30", timeout=1)
+
+    saved = Path(re.search(r"runqueues are in (\S+)\. ", str(down.value))[1])
+    state = (saved / "first.txt").read_text()
+    shutil.rmtree(saved)
+    assert len(re.findall(r"^#0 ", state, re.M)) == 8
+    assert len(re.findall(rf"^pCPU \d: .*, {sched} runqueue:", state, re.M)) == 8
+    assert re.search(r"runqueue:.* d1v\d", state)
 
 
 def test_a_panic_fails_with_xens_log(lab):

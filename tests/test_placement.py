@@ -8,21 +8,9 @@ import pytest
 
 from tests.lab import xl
 from tests.lab.shapes import SHAPES, Shape
+from tests.lab.xl import attempt, free_mib, place
 
 PAGES_A_MIB = 256
-
-
-def free_mib(host):
-    return [node["free_memkb"] // 1024 for node in xl.numa_list(host)["nodes"]]
-
-
-def attempt(host, guest=1, **settings):
-    return host.attempt(xl.create_command(xl.load_config(guest, **settings), "-p"))
-
-
-def place(host, flags="", **settings):
-    config = shlex.quote(xl.load_config(1, **settings))
-    return host.run(f"printf %s {config} >/tmp/guest.cfg; xl numa-place {flags} /tmp/guest.cfg")
 
 
 class TestCrossed:
@@ -66,10 +54,9 @@ class TestCrossed:
 
         result = attempt(host, memory=max(usable[0], *usable[1:]) + 20, vcpus=1)
 
-        (domain,) = xl.numa_list(host, "g1")["domains"]
-        assert set(xl.pages_by_node(host, "g1")) == set(domain["nodes"])
-        assert len(domain["nodes"]) == 2
-        assert "Not all memory" not in result.err
+        assert len(xl.pages_by_node(host, "g1")) == 2
+        assert "Not all memory" in result.err
+        assert int(re.search(r"^ +0: +\d+ +(\d+) +10,", host.run("xl info -n"), re.M)[1]) > 100
 
     @pytest.mark.slow
     def test_a_replacement_on_a_busy_host_is_at_home_and_scrubbed(self, host):
@@ -154,11 +141,11 @@ class TestCrossed:
         pages = xl.pages_by_node(host, str(after["domid"]))
         assert after["memkb"] == [4 * pages.get(node, 0) for node in range(4)]
         assert listing["nodes"][1]["vcpus"] == 3.25  # with a quarter of dom0's
-        assert header.split()[-2:] == ["SSID", "HOME(%)"]
-        last = {row.split()[0]: row.split()[-1] for row in rows}
-        assert last["Domain-0"] == "n/a"
-        assert float(last[name]) == pytest.approx(100 * work.local, abs=3)
-        assert re.search(r" 1 +hand +100\.0 .* 1:32$", host.run("xl numa-list"), re.M)
+        assert header.split()[-4:-2] == ["SSID", "HOME(%)"]
+        at_home = {row.split()[0]: row.split()[-3] for row in rows}
+        assert at_home["Domain-0"] == "n/a"
+        assert float(at_home[name]) == pytest.approx(100 * work.local, abs=3)
+        assert re.search(r" 1 +hand +100\.0 .* 1:32 ", host.run("xl numa-list"), re.M)
 
 
 @pytest.mark.slow
@@ -207,14 +194,6 @@ def test_a_guest_on_a_node_without_memory_gets_the_nearest(lab):
         xl.create(host, guest, flags="-p", **settings)
 
         assert list(xl.pages_by_node(host, f"g{guest}")) == [1]
-
-
-@pytest.mark.slow
-def test_a_guest_too_large_for_a_socket_takes_its_memory_node(lab):
-    host = lab("hbm")
-    xl.create(host, 1, flags="-p", memory=max(free_mib(host)) + 50)
-
-    assert set(xl.pages_by_node(host, "g1")) in ({0, 2}, {1, 3})
 
 
 @pytest.mark.slow

@@ -1,15 +1,24 @@
 """The placement policy against a search of every set, written from the manual's rules."""
 
+import math
 import random
+from collections import namedtuple
 from fractions import Fraction
 from itertools import combinations
 
 import pytest
 
-from tests.bench.placement import Domain, add_load, choose, host_of
+from tests.bench.placement import Domain, add_load, choose, host_of, shortfall
 from tests.lab.shapes import CROSSED, grouped
 
-GIB = 1 << 20
+MIB, GIB = 1 << 10, 1 << 20
+
+Guest = namedtuple("Guest", "memkb vcpus whole devices")
+
+
+def random_domain(rng, nodes):
+    home, vcpus = rng.getrandbits(nodes), rng.randint(1, 8)
+    return Domain(home, vcpus, rng.choice((0, 300, 1000)) * vcpus, home)
 
 
 def random_case(rng, nodes):
@@ -20,60 +29,120 @@ def random_case(rng, nodes):
         for a in range(nodes)
     ]
     host = host_of(free, cores, distances)
-    add_load(host, [Domain(rng.getrandbits(nodes), rng.randint(1, 8)) for _ in range(5)])
+    add_load(host, [random_domain(rng, nodes) for _ in range(5)])
     host.eligible = rng.choice((host.eligible, rng.getrandbits(nodes) | 1 << (nodes - 1)))
-    return host, rng.randint(1, 12) * GIB, rng.choice((1, 2, 4, 8, 100))
+    devices = rng.choice((0, 1 << rng.randrange(nodes)))
+    return host, Guest(
+        rng.randint(1, 12) * GIB, rng.choice((1, 2, 4, 8, 100)), rng.random() < 0.4, devices
+    )
+
+
+def members(mask):
+    return [node for node in range(64) if mask >> node & 1]
 
 
 def total(host, nodes, field):
     return sum(getattr(host.node[node], field) for node in nodes)
 
 
-def eligible(host):
-    return [node for node in range(64) if host.eligible >> node & 1]
+def usable(host, guest):
+    return [node for node in members(host.eligible) if guest.whole or host.node[node].cores]
 
 
-def fits(host, nodes, memkb, vcpus):
-    cores = min(vcpus, total(host, eligible(host), "cores"))
-    return total(host, nodes, "free_kb") >= memkb and total(host, nodes, "cores") >= cores
+def fits(host, nodes, guest):
+    cores = min(guest.vcpus, total(host, usable(host, guest), "cores"))
+    memory = total(host, nodes if guest.whole else range(64), "free_kb")
+    return memory >= guest.memkb and total(host, nodes, "cores") >= cores
 
 
-def rank(host, nodes, vcpus):
+def distance(host, nodes, to):
+    return min(host.distance[node][to] for node in nodes)
+
+
+def spills(host, nodes, memkb):
+    """The distance and the KiB of each part of the memory that the nodes cannot give."""
+    left = memkb - total(host, nodes, "free_kb")
+    others = [node for node in range(64) if node not in nodes and host.node[node].free_kb]
+    for far, node in sorted((distance(host, nodes, node), node) for node in others):
+        if left > 0:
+            yield far, min(left, host.node[node].free_kb)
+            left -= host.node[node].free_kb
+
+
+def rank(host, nodes, guest):
     diameter = max(host.distance[a][b] for a in nodes for b in nodes)
-    load = Fraction(total(host, nodes, "load") + 1000 * vcpus, total(host, nodes, "pool_cores"))
-    return diameter == 255, len(nodes), diameter, load, -total(host, nodes, "free_kb")
+    spilled = list(spills(host, nodes, guest.memkb))
+    at_home = min(total(host, nodes, "free_kb"), guest.memkb)
+    cores, own = total(host, nodes, "pool_cores"), 1000 * guest.vcpus
+    return (
+        255 in (diameter, *(far for far, _ in spilled)),
+        min(64, len(nodes) * guest.memkb // max(at_home, 1)),
+        math.ceil(Fraction(2 * sum((far - 10) * kb for far, kb in spilled), guest.memkb)),
+        len(nodes),
+        diameter,
+        sum(distance(host, nodes, node) for node in members(guest.devices)),
+        8 * (total(host, nodes, "busy") + own) // (1000 * cores),
+        Fraction(total(host, nodes, "load") + own, cores),
+        -total(host, nodes, "free_kb"),
+    )
 
 
 @pytest.mark.parametrize("nodes", range(1, 9))
 def test_the_choice_is_the_best_of_all_sets(nodes):
     rng = random.Random(nodes)
     for _ in range(200):
-        host, memkb, vcpus = random_case(rng, nodes)
-        sets = (s for size in range(1, nodes + 1) for s in combinations(eligible(host), size))
-        ranks = [rank(host, s, vcpus) for s in sets if fits(host, s, memkb, vcpus)]
+        host, guest = random_case(rng, nodes)
+        sets = (s for size in range(1, nodes + 1) for s in combinations(usable(host, guest), size))
+        ranks = [rank(host, s, guest) for s in sets if fits(host, s, guest)]
 
-        chosen = choose(host, memkb, vcpus)
+        chosen = choose(host, *guest)
 
         if ranks:
-            assert fits(host, chosen, memkb, vcpus)
-            assert rank(host, chosen, vcpus) == min(ranks)
+            assert fits(host, chosen, guest)
+            assert rank(host, chosen, guest) == min(ranks)
         else:
             assert not chosen
 
 
 @pytest.mark.parametrize("nodes", [17, 33, 64])
-def test_large_hosts_get_a_set_that_fits_and_the_best_single_node(nodes):
+def test_large_hosts_get_a_set_that_fits_and_no_single_node_beats(nodes):
     rng = random.Random(nodes)
     for _ in range(100):
-        host, memkb, vcpus = random_case(rng, nodes)
-        singles = [rank(host, [n], vcpus) for n in eligible(host) if fits(host, [n], memkb, vcpus)]
+        host, guest = random_case(rng, nodes)
+        singles = [[node] for node in usable(host, guest) if fits(host, [node], guest)]
 
-        chosen = choose(host, memkb, vcpus)
+        chosen = choose(host, *guest)
 
-        assert bool(chosen) == fits(host, eligible(host), memkb, vcpus)
-        assert chosen <= set(eligible(host))
-        assert not chosen or fits(host, chosen, memkb, vcpus)
-        assert not singles or rank(host, chosen, vcpus) == min(singles)
+        assert bool(chosen) == fits(host, usable(host, guest), guest)
+        assert chosen <= set(usable(host, guest))
+        assert not chosen or fits(host, chosen, guest)
+        assert all(rank(host, chosen, guest) <= rank(host, single, guest) for single in singles)
+
+
+def test_a_guest_a_little_too_large_for_a_node_has_one_as_its_home():
+    host = host_of([747 * MIB, 764 * MIB], [4, 4], grouped(2, 1, 0, 21))
+
+    assert choose(host, 804 * MIB, 2) == {1}
+    assert choose(host, 804 * MIB, 2, whole=True) == {0, 1}
+
+
+def test_measured_load_counts_before_vcpus_and_a_device_before_both():
+    host = host_of([GIB] * 2, [4, 4], grouped(2, 1, 0, 21))
+    add_load(host, [Domain(0b01, 4, 4000, 0b01), Domain(0b10, 5, 0, 0b10)])
+
+    assert choose(host, MIB, 2) == {1}
+    assert choose(host, MIB, 2, devices=0b01) == {0}
+
+
+@pytest.mark.parametrize(
+    ("free_mib", "wanted_mib"), [((0, 0), 256), ((200, 100), 56), ((300, 0), 0), ((0, 300), 0)]
+)
+def test_dom0_is_asked_only_for_what_a_node_lacks(free_mib, wanted_mib):
+    distances = grouped(2, 1, 0, 21)
+    now = host_of([mib * MIB for mib in free_mib], [4, 4], distances)
+    possible = host_of([GIB] * 2, [4, 4], distances)
+
+    assert shortfall(now, possible, 256 * MIB, 2) == wanted_mib * MIB
 
 
 def test_a_large_guest_keeps_to_one_group_of_a_large_host():

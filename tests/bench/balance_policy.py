@@ -12,7 +12,7 @@ from tests.lab.images import compile_c
 
 # As in xl_balance_policy.h.
 NODES, SAMPLES, MOVES = 64, 3, 8
-MOVE, SWAP, GATHER, NARROW = range(4)
+MOVE, SWAP, GATHER, NARROW, RESETTLE = range(5)
 
 
 class Node(Structure):

@@ -4,7 +4,7 @@ import ctypes
 import random
 import time
 from collections.abc import Sequence
-from ctypes import Structure, byref, c_size_t, c_uint8, c_uint32, c_uint64
+from ctypes import Structure, byref, c_bool, c_size_t, c_uint8, c_uint32, c_uint64
 from functools import cache
 
 from scripts.common import ROOT
@@ -21,6 +21,7 @@ class Node(Structure):
         ("cores", c_uint32),
         ("pool_cores", c_uint32),
         ("load", c_uint64),
+        ("busy", c_uint64),
     )
 
 
@@ -33,17 +34,31 @@ class Host(Structure):
 
 
 class Domain(Structure):
-    _fields_ = (("nodes", c_uint64), ("vcpus", c_uint32))
+    _fields_ = (
+        ("nodes", c_uint64),
+        ("vcpus", c_uint32),
+        ("busy", c_uint32),
+        ("busy_nodes", c_uint64),
+    )
 
 
 class Request(Structure):
-    _fields_ = (("memkb", c_uint64), ("vcpus", c_uint32))
+    _fields_ = (
+        ("memkb", c_uint64),
+        ("vcpus", c_uint32),
+        ("whole", c_bool),
+        ("devices", c_uint64),
+        ("nodes", c_uint64),
+        ("exact_kb", c_uint64 * MAX_NODES),
+    )
 
 
 class Set(Structure):
     _fields_ = (
-        *((name, c_uint64) for name in ("nodes", "free_kb", "load")),
+        *((name, c_uint64) for name in ("nodes", "free_kb", "load", "busy")),
         *((name, c_uint32) for name in ("cores", "pool_cores", "diameter")),
+        *((name, c_uint32) for name in ("spread", "spill", "device_distance")),
+        ("out_of_reach", c_bool),
     )
 
 
@@ -72,10 +87,16 @@ def add_load(host: Host, domains: Sequence[Domain]) -> None:
     _policy().numa_add_load(byref(host), array, c_size_t(len(domains)))
 
 
-def choose(host: Host, memkb: int, vcpus: int) -> set[int]:
+def choose(host: Host, memkb: int, vcpus: int, whole: bool = False, devices: int = 0) -> set[int]:
     choice = Choice()
-    _policy().numa_choose(byref(host), byref(Request(memkb, vcpus)), byref(choice))
+    request = Request(memkb, vcpus, whole, devices)
+    _policy().numa_choose(byref(host), byref(request), byref(choice))
     return {node for node in range(MAX_NODES) if choice.best.nodes >> node & 1}
+
+
+def shortfall(now: Host, possible: Host, memkb: int, vcpus: int) -> int:
+    _policy().numa_shortfall.restype = c_uint64
+    return int(_policy().numa_shortfall(byref(now), byref(possible), byref(Request(memkb, vcpus))))
 
 
 def slowest_milliseconds(nodes: int, domains: int = 1000) -> float:

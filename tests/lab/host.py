@@ -14,9 +14,8 @@ from socket import socketpair
 import pexpect
 from pexpect.fdpexpect import fdspawn
 
-from scripts import build
-from scripts.common import Failure, run
-from tests.lab import qemu
+from scripts.common import Failure
+from tests.lab import debugger, qemu
 from tests.lab.ledger import Ledger
 from tests.lab.qemu import Machine
 
@@ -70,7 +69,9 @@ class Host:
             if outcome == 1:
                 raise self._down(f"QEMU ended during {what}")
             if time.monotonic() > deadline:
-                raise self._down(f"the host hung for {timeout:.0f} s during {what}{self._pulse()}")
+                why = f"the host hung for {timeout:.0f} s during {what}{self._pulse()}"
+                saved = debugger.save_hang(self.machine.xen, self.folder, why)
+                raise self._down(f"{why}. Its stacks and runqueues are in {saved}")
 
     def _pulse(self) -> str:
         """Tells a host that starves or spins from one that has lost a wake-up."""
@@ -101,9 +102,8 @@ class Host:
 
     def heap(self) -> tuple[int, int]:
         """Bytes in use by xmalloc(), and the pages that it holds for them. No guest may run."""
-        symbols = build.source(self.machine.xen) / "xen/xen-syms"
         show = 'printf "heap %lu %lu\\n", xenpool->used_size, xenpool->num_regions'
-        out = run("gdb", "-batch", symbols, "-ex=target remote gdb", f"-ex={show}", cwd=self.folder)
+        out = debugger.ask(self.machine.xen, self.folder, show)
         ((used, pages),) = re.findall(r"^heap (\d+) (\d+)$", out, re.M)
         # Each page has a block header, which counts as used.
         return int(used) - 16 * int(pages), int(pages)

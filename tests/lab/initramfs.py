@@ -91,7 +91,7 @@ def built_tools(flavour: str) -> Files:
 
 def linux_guest() -> Files:
     initrd = cpio("guest", {**BUSYBOX, "init": HERE / "guest/init"})
-    return {"guests/vmlinux": images.vmlinux(), "guests/initrd": initrd}
+    return {"guests/vmlinux": images.vmlinux(), "guests/initrd": initrd, **modules("xen-pciback")}
 
 
 def workloads() -> Files:

@@ -3,7 +3,7 @@
 import mmap
 import time
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -59,6 +59,14 @@ class Work:
     @property
     def local(self) -> float:
         return self.share(lambda cell: cell.cpu_node == cell.page_node)
+
+    def local_by_time(self, shape: Shape) -> float:
+        """Over the nodes: the share of the time spent there, times that of the pages there."""
+        seconds: dict[int, float] = defaultdict(float)
+        for cell, count in self.units.items():
+            cost = unit_cost(shape.distances[cell.cpu_node][cell.page_node])
+            seconds[cell.cpu_node] += count * cost
+        return sum(t * self.pages_on(node) for node, t in seconds.items()) / sum(seconds.values())
 
     def by(self, field: str) -> Counter[int]:
         totals: Counter[int] = Counter()

@@ -1,18 +1,21 @@
 """The QEMU command line for a lab host."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from scripts.common import Failure, run
 from tests.lab import images, initramfs, packaged
 from tests.lab.hardware import Binding
 from tests.lab.shapes import SHAPES, Shape
 
+QEMU = "qemu-system-x86_64"
+# From 8.2 QEMU gives plugins other addresses than ledger.py expects, and 9.0 refuses the plugin.
+OLDEST_QEMU, NEWEST_QEMU = (7, 2), (8, 1)
+EMULATED = ("-accel", "tcg,thread=multi", "-plugin", "./plugin.so,ledger=ledger")
 # Without rdrand, each `xl create` waits seconds for entropy.
-EMULATED = (
-    "-accel", "tcg,thread=multi", "-cpu", "qemu64,+svm,+npt,+rdrand",
-    "-plugin", "./plugin.so,ledger=ledger",
-)  # fmt: skip
+CPU = "qemu64,+svm,+npt,+rdrand"
 # The threads get names, by which they are bound to real CPUs.
 KVM = ("-accel", "kvm", "-cpu", "host", "-name", "lab,debug-threads=on")
 XEN_ARGUMENTS = "console=com1 dom0_max_vcpus=1 spec-ctrl=no bootscrub=0 noreboot"
@@ -29,9 +32,13 @@ class Machine:
     linux_arguments: str = ""
     extras: tuple[str, ...] = ()  # of initramfs.EXTRAS
     binding: Binding | None = None  # real nodes: KVM, and no plugin
+    ballooned: bool = False  # as Debian installs it: no dom0_mem=, and xl shrinks dom0
+    iommu: bool = False  # and on each node a PCI device, at `pci_device(node)`
 
     def images(self) -> dict[str, Path]:
         """Builds them if need be. The flavour "deb" is what `make deb` made."""
+        if not self.binding:
+            _require_known_qemu()
         return {
             "xen": packaged.xen() if self.xen == "deb" else images.xen(self.xen),
             "vmlinux": images.vmlinux(),
@@ -42,10 +49,48 @@ class Machine:
         }
 
 
+def _require_known_qemu() -> None:
+    ((major, minor),) = re.findall(r"version (\d+)\.(\d+)", run(QEMU, "--version"))
+    if not OLDEST_QEMU <= (int(major), int(minor)) <= NEWEST_QEMU:
+        oldest, newest = (".".join(map(str, each)) for each in (OLDEST_QEMU, NEWEST_QEMU))
+        raise Failure(
+            f"the lab would misread the plugin interface of QEMU {major}.{minor}. "
+            f"It works with QEMU {oldest}, which Debian 12 has, up to {newest}"
+        )
+
+
+def _processor(machine: Machine) -> tuple[str, ...]:
+    if machine.binding:
+        return KVM
+    # Xen finds no sibling threads on QEMU's AMD processor, and still uses SVM on this one.
+    vendor = ",vendor=GenuineIntel" if machine.shape.threads > 1 else ""
+    return (*EMULATED, "-cpu", CPU + vendor)
+
+
+def _bus(node: int) -> int:
+    return 0x10 + 4 * node
+
+
+def pci_device(node: int) -> str:
+    return f"0000:{_bus(node) + 1:02x}:00.0"
+
+
+def _iommu(shape: Shape) -> list[str]:
+    devices = ["intel-iommu"]
+    for node in shape.nodes:
+        devices += [
+            f"pxb-pcie,id=bus{node},bus=pcie.0,bus_nr={_bus(node)},numa_node={node}",
+            f"pcie-root-port,id=port{node},bus=bus{node},chassis={node + 1}",
+            f"virtio-rng-pci,bus=port{node}",
+        ]
+    return [word for device in devices for word in ("-device", device)]
+
+
 def _topology(shape: Shape, binding: Binding | None) -> list[str]:
     sockets = [node // shape.nodes_a_socket for node in shape.node_of_cpu]
-    cores = max(Counter(sockets).values())
-    argv = ["-smp", f"{len(sockets)},sockets={len(set(sockets))},cores={cores}"]
+    cores = max(Counter(sockets).values()) // shape.threads
+    layout = f"sockets={len(set(sockets))},cores={cores},threads={shape.threads}"
+    argv = ["-smp", f"{len(sockets)},{layout}"]
     for node in shape.nodes:
         memory = ""
         if shape.memory[node]:
@@ -56,7 +101,8 @@ def _topology(shape: Shape, binding: Binding | None) -> list[str]:
             memory = f",memdev=ram{node}"
         argv += ["-numa", f"node,nodeid={node}{memory}"]
     for cpu, (node, socket) in enumerate(zip(shape.node_of_cpu, sockets, strict=True)):
-        place = f"socket-id={socket},core-id={sockets[:cpu].count(socket)},thread-id=0"
+        core, thread = divmod(sockets[:cpu].count(socket), shape.threads)
+        place = f"socket-id={socket},core-id={core},thread-id={thread}"
         argv += ["-numa", f"cpu,node-id={node},{place}"]
     for a in shape.nodes:
         for b in shape.nodes:
@@ -71,13 +117,16 @@ def command(machine: Machine, folder: Path, port: str) -> list[str]:
     for name, image in machine.images().items():
         (folder / name).symlink_to(image)
     dom0 = "576M" if machine.extras or machine.tools == "deb" else "320M"
-    xen = f"{XEN_ARGUMENTS} dom0_mem={dom0},max:{dom0} sched={machine.sched}"
+    xen = f"{XEN_ARGUMENTS} sched={machine.sched}"
+    if not machine.ballooned:
+        xen += f" dom0_mem={dom0},max:{dom0}"
     return [
         # The kernel ends QEMU when its parent dies, however that happens.
         "setpriv", "--pdeathsig", "KILL",
-        "qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-M", "q35",
-        *(KVM if machine.binding else EMULATED),
+        QEMU, "-nodefaults", "-display", "none", "-no-reboot", "-M", "q35",
+        *_processor(machine),
         "-m", f"{sum(machine.shape.memory)}M", *_topology(machine.shape, machine.binding),
+        *(_iommu(machine.shape) if machine.iommu else ()),
         "-kernel", "xen", "-append", f"{xen} {machine.xen_arguments}",
         "-initrd", f"vmlinux {LINUX_ARGUMENTS} {machine.linux_arguments},initramfs",
         "-serial", "file:xen.log", "-serial", port, "-gdb", "unix:gdb,server=on,wait=off",

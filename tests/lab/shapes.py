@@ -13,6 +13,7 @@ class Shape:
     memory: tuple[int, ...]
     distances: Distances
     nodes_a_socket: int = 1
+    threads: int = 1  # pCPUs a core
 
     @property
     def nodes(self) -> range:
@@ -27,6 +28,10 @@ class Shape:
 
     def with_cpus(self, each: int) -> "Shape":
         return replace(self, cpus=tuple(each if count else 0 for count in self.cpus))
+
+    def with_smt(self) -> "Shape":
+        """The same cores, with two threads each."""
+        return replace(self, cpus=tuple(2 * count for count in self.cpus), threads=2)
 
     def with_memory(self, *mib: int) -> "Shape":
         return replace(self, memory=mib)

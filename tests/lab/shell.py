@@ -17,8 +17,11 @@ def main() -> None:
     parser.add_argument("--host", choices=SHAPES, default="crossed")
     parser.add_argument("--sched", choices=("credit", "credit2", "null", "rtds"), default="credit2")
     parser.add_argument("--flavour", choices=FLAVOURS, default="patched")
+    parser.add_argument(
+        "--with", dest="features", nargs="*", default=(), choices=("ballooned", "smt", "iommu")
+    )
     args = parser.parse_args()
-    shape = SHAPES[args.host]
+    shape = SHAPES[args.host].with_smt() if "smt" in args.features else SHAPES[args.host]
     machine = qemu.Machine(
         shape,
         args.sched,
@@ -26,6 +29,8 @@ def main() -> None:
         args.flavour,
         linux_arguments="lab_shell",
         extras=("linux",),
+        ballooned="ballooned" in args.features,
+        iommu="iommu" in args.features,
     )
 
     with tempfile.TemporaryDirectory(prefix="xen-lab-") as name:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scripts.common import Failure
-from tests.lab.host import Host
+from tests.lab.host import Host, Result
 from tests.lab.ledger import Work
 from tests.lab.qemu import LINUX_ARGUMENTS
 
@@ -53,6 +53,25 @@ def create_command(config: str, flags: str = "") -> str:
 
 def create(host: Host, guest: int, load: str = "", flags: str = "", **settings: object) -> None:
     host.run(create_command(load_config(guest, load, **settings), flags))
+
+
+def attempt(host: Host, guest: int = 1, **settings: object) -> Result:
+    """Tries to create a load guest, paused."""
+    return host.attempt(create_command(load_config(guest, "", **settings), "-p"))
+
+
+def place(host: Host, arguments: str = "", **settings: object) -> str:
+    """What `xl numa-place` says of g1. Its config stays in /tmp/guest.cfg."""
+    config = shlex.quote(load_config(1, "", **settings))
+    return host.run(f"printf %s {config} >/tmp/guest.cfg; xl numa-place {arguments} /tmp/guest.cfg")
+
+
+def fill(host: Host, *left_mib: int) -> None:
+    """Paused guests g20, g21... take all but so many MiB of each node."""
+    for node, (free, left) in enumerate(zip(free_mib(host), left_mib, strict=False)):
+        # Page tables and the like take 1 MiB, and 1/128 of the rest.
+        memory = (free - left - 1) * 128 // 129
+        create(host, 20 + node, flags="-p", node_affinity=node, vcpus=1, memory=memory)
 
 
 def create_automatic(host: Host, guests: Iterable[int], node: int, **settings: object) -> None:
@@ -118,14 +137,29 @@ def free_pages(host: Host) -> int:
     return int(host.run("labctl free-pages"))
 
 
+def free_mib(host: Host) -> list[int]:
+    """What a guest could get on each node."""
+    return [node["free_memkb"] // 1024 for node in numa_list(host)["nodes"]]
+
+
 def counted_pages(host: Host, name: str) -> dict[int, int]:
     """As `pages_by_node`, from the counts that Xen keeps."""
-    (domain,) = numa_list(host, name)["domains"]
-    return {node: kb // 4 for node, kb in enumerate(domain["memkb"]) if kb}
+    return {node: kb // 4 for node, kb in enumerate(listed(host, name)["memkb"]) if kb}
 
 
 def numa_list(host: Host, *names: str) -> Any:
     return json.loads(host.run(shlex.join(["xl", "numa-list", "-j", *names])))
+
+
+def listed(host: Host, name: str) -> Any:
+    """One domain's entry in `xl numa-list -j`."""
+    return numa_list(host, name)["domains"][0]
+
+
+def share_on(host: Host, name: str, node: int) -> float:
+    """Of a domain's memory, by `pages_by_node`."""
+    pages = pages_by_node(host, name)
+    return pages.get(node, 0) / sum(pages.values())
 
 
 def pages_by_node(host: Host, name: str) -> dict[int, int]:

@@ -148,6 +148,32 @@ static int mirror_in_soft_affinity(libxl__gc *gc, uint32_t domid,
     return rc;
 }
 
+int libxl__set_nodeaffinity_in_xen(libxl__gc *gc, uint32_t domid,
+                                   const libxl_bitmap *nodemap)
+{
+    libxl_bitmap nodes;
+    int rc;
+
+    libxl_bitmap_init(&nodes);
+
+    /*
+     * libxc reads a node map of the hypervisor's size.  One that was parsed
+     * from JSON ends at its last set bit.
+     */
+    rc = libxl_node_bitmap_alloc(CTX, &nodes, 0);
+    if (rc) goto out;
+    libxl__bitmap_copy_best_effort(gc, &nodes, nodemap);
+
+    if (xc_domain_node_setaffinity(CTX->xch, domid, nodes.map)) {
+        LOGED(ERROR, domid, "Setting node affinity");
+        rc = ERROR_FAIL;
+    }
+
+ out:
+    libxl_bitmap_dispose(&nodes);
+    return rc;
+}
+
 int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
                             const libxl_bitmap *nodemap, int own_soft)
 {
@@ -164,17 +190,10 @@ int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
          libxl_domain_nodeaffinity_is_scheduled(CTX, domid, &scheduled);
     if (rc) goto out;
 
-    /*
-     * libxc reads a node map of the hypervisor's size.  One that was parsed
-     * from JSON ends at its last set bit.
-     */
     libxl__bitmap_copy_best_effort(gc, &new, nodemap);
 
-    if (xc_domain_node_setaffinity(CTX->xch, domid, new.map)) {
-        LOGED(ERROR, domid, "Setting node affinity");
-        rc = ERROR_FAIL;
-        goto out;
-    }
+    rc = libxl__set_nodeaffinity_in_xen(gc, domid, &new);
+    if (rc) goto out;
 
     if (!scheduled)
         rc = mirror_in_soft_affinity(gc, domid, &old, &new, own_soft);
@@ -304,9 +323,10 @@ int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
     libxl_bitmap_init(&new.b_info.nodemap);
     if (by_hand)
         libxl_bitmap_copy_alloc(ctx, &new.b_info.nodemap, nodemap);
-    libxl_defbool_set(&new.b_info.numa_placement,
-                      !by_hand && !new.b_info.num_vcpu_soft_affinity &&
-                      !new.b_info.num_vnuma_nodes);
+    /* With vNUMA, numa_placement says whether libxl is to choose the pnodes. */
+    if (!new.b_info.num_vnuma_nodes)
+        libxl_defbool_set(&new.b_info.numa_placement,
+                          !by_hand && !new.b_info.num_vcpu_soft_affinity);
 
     /* The record goes first, because it is the one that can be undone. */
     rc = libxl__set_domain_configuration(gc, domid, &new);

@@ -1,14 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Taking a snapshot of the host's nodes, and of domains being built. */
+/* Taking a snapshot of the host's nodes: their memory, cores and load. */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
-#include <glob.h>
-
 #include "libxl_internal.h"
 #include "libxl_numa_host.h"
-
-#define KB_A_PAGE (XC_PAGE_SIZE / 1024)
 
 uint64_t libxl__nodes_to_mask(const libxl_bitmap *nodemap)
 {
@@ -70,128 +66,20 @@ int libxl__numa_domain_memory(libxl__gc *gc, uint32_t domid,
     return read_memkb(gc, domid, XEN_NUMA_SCOPE_PAGES, memkb_r);
 }
 
-libxl__flock *libxl__numa_lock_host(libxl__gc *gc)
+const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
 {
-    return libxl__lock_file(gc, GCSPRINTF("%s/numa-placement.lock",
-                                          libxl__run_dir_path()));
-}
-
-static const char *reservation_prefix(libxl__gc *gc)
-{
-    return GCSPRINTF("%s/numa-reservation.", libxl__run_dir_path());
-}
-
-/* The time keeps the name from being that of a domain since destroyed. */
-libxl__flock *libxl__numa_reserve(libxl__gc *gc, uint32_t domid, uint64_t nodes)
-{
-    struct timeval now;
-
-    if (libxl__gettimeofday(gc, &now))
-        return NULL;
-
-    return libxl__lock_file(gc, GCSPRINTF("%s%"PRIu32".%"PRIx64".%lx%05lx",
-                                          reservation_prefix(gc), domid, nodes,
-                                          (long)now.tv_sec, (long)now.tv_usec));
-}
-
-/* Removes a reservation that its maker no longer holds. */
-static bool is_held(libxl__gc *gc, const char *path)
-{
-    libxl__carefd *carefd;
-    bool held = false;
-    int fd;
-
-    libxl__carefd_begin();
-    fd = open(path, O_RDONLY);
-    carefd = libxl__carefd_opened(CTX, fd);
-
-    if (fd >= 0) {
-        held = flock(fd, LOCK_EX | LOCK_NB);
-        if (!held)
-            unlink(path);
-    }
-
-    libxl__carefd_close(carefd);
-    return held;
-}
-
-/* Xen takes from a domain's nodes in turn, until one runs out. */
-static void take_evenly(uint64_t taken[NUMA_MAX_NODES], const numa_host *host,
-                        uint64_t nodes, uint64_t memkb)
-{
-    while (nodes) {
-        uint64_t share = memkb / __builtin_popcountll(nodes), emptied = 0;
-        int node;
-
-        numa_for_each_node(node, nodes) {
-            uint64_t left = host->node[node].free_kb - taken[node];
-
-            if (left <= share) {
-                taken[node] += left;
-                memkb -= left;
-                emptied |= UINT64_C(1) << node;
-            }
-        }
-
-        if (!emptied) {
-            numa_for_each_node(node, nodes)
-                taken[node] += share;
-            return;
-        }
-        nodes &= ~emptied;
-    }
-}
-
-/* What it has on other nodes, and until it first runs, what is to come. */
-static uint64_t still_needs(libxl__gc *gc, const libxl_dominfo *d,
-                            uint64_t nodes)
-{
-    uint64_t memkb[NUMA_MAX_NODES], need = 0;
+    const char *text = "";
     int node;
 
-    if (!d->cpu_time && d->max_memkb > d->current_memkb)
-        need = d->max_memkb - d->current_memkb;
+    numa_for_each_node(node, nodes)
+        text = GCSPRINTF("%s%s%d", text, *text ? "," : "", node);
 
-    if (!libxl__numa_domain_memory(gc, d->domid, memkb)) {
-        numa_for_each_node(node, ~nodes)
-            need += memkb[node];
-    }
-
-    return need;
+    return text;
 }
 
-static void subtract_reservations(libxl__gc *gc, const libxl_dominfo *domains,
-                                  int nr_domains, uint32_t ignored,
-                                  numa_host *host)
+const char *libxl__numa_xs_path(libxl__gc *gc, uint32_t domid, const char *key)
 {
-    const char *prefix = reservation_prefix(gc);
-    uint64_t taken[NUMA_MAX_NODES] = { 0 }, nodes;
-    glob_t found;
-    size_t i;
-    int j;
-
-    if (glob(GCSPRINTF("%s*", prefix), 0, NULL, &found))
-        return;
-
-    for (i = 0; i < found.gl_pathc; i++) {
-        uint32_t domid;
-
-        if (sscanf(found.gl_pathv[i] + strlen(prefix), "%"SCNu32".%"SCNx64,
-                   &domid, &nodes) != 2 ||
-            !is_held(gc, found.gl_pathv[i]) || domid == ignored)
-            continue;
-
-        for (j = 0; j < nr_domains; j++) {
-            if (domains[j].domid == domid)
-                take_evenly(taken, host, nodes,
-                            still_needs(gc, &domains[j], nodes));
-        }
-    }
-
-    for (j = 0; j < NUMA_MAX_NODES; j++)
-        host->node[j].free_kb -= taken[j];
-
-    globfree(&found);
+    return GCSPRINTF("%s/numa/%s", libxl__xs_libxl_path(gc, domid), key);
 }
 
 static int read_nodes(libxl__gc *gc, numa_host *host)
@@ -281,6 +169,93 @@ static int count_cores(libxl__gc *gc, const libxl_bitmap *pool,
     return 0;
 }
 
+/*
+ * A reserving domain gains pages while it is built, and loses them before it is
+ * rebooted.  So free memory is read both before and after its pages are, and
+ * the lower figure counts: no page that changes hands meanwhile is missed.
+ */
+static int read_unreserved(libxl__gc *gc, uint32_t ignored, numa_host *host)
+{
+    libxl__numa_reservation *list;
+    numa_host *later;
+    int i, nr, rc;
+
+    rc = read_nodes(gc, host);
+    if (rc) return rc;
+
+    list = libxl__numa_reservations(gc, ignored, &nr);
+    if (!nr)
+        return 0;
+
+    GCNEW(later);
+    rc = read_nodes(gc, later);
+    if (rc) return rc;
+
+    for (i = 0; i < NUMA_MAX_NODES; i++)
+        host->node[i].free_kb = min(host->node[i].free_kb,
+                                    later->node[i].free_kb);
+
+    for (i = 0; i < nr; i++) {
+        uint64_t left = numa_take(host, list[i].nodes, list[i].lacking_kb);
+
+        if (left > list[i].elsewhere_kb)
+            numa_take_nearby(host, list[i].nodes, left - list[i].elsewhere_kb);
+    }
+
+    return 0;
+}
+
+static uint64_t preferred_nodes(libxl__gc *gc, const libxl_dominfo *d)
+{
+    uint64_t figures[XEN_NUMA_VCPU_NODES + 1], nodes = 0;
+    uint32_t vcpu;
+
+    /* With no vcpus yet, the largest id is -1. */
+    for (vcpu = 0; vcpu != d->vcpu_max_id + 1; vcpu++) {
+        if (!libxl__numa_stats(gc, d->domid, XEN_NUMA_SCOPE_VCPU, vcpu, figures,
+                               ARRAY_SIZE(figures)))
+            nodes |= figures[XEN_NUMA_VCPU_NODES];
+    }
+
+    return nodes;
+}
+
+/*
+ * A domain that has only just started has not yet brought up its vcpus, nor
+ * shown what it will do with them.  So it counts by the vcpus of its config, and
+ * as busy for the part of Xen's recent interval in which it did not yet run.
+ */
+static int read_load(libxl__gc *gc, const libxl_dominfo *d, numa_domain *load)
+{
+    uint64_t figures[XEN_NUMA_LOCAL_INTERVAL_NS + 1] = { 0 };
+    uint64_t seen_ns, unseen_ns;
+    const char *configured;
+    int rc;
+
+    rc = libxl__numa_domain_nodes(gc, d->domid, &load->nodes);
+    if (rc) return rc;
+
+    /* If Xen does not measure, all of the interval stays unseen. */
+    if (d->cpu_time)
+        libxl__numa_stats(gc, d->domid, XEN_NUMA_SCOPE_LOCAL, 0, figures,
+                          ARRAY_SIZE(figures));
+    seen_ns = figures[XEN_NUMA_LOCAL_INTERVAL_NS];
+    unseen_ns = seen_ns < XEN_NUMA_RECENT_NS ? XEN_NUMA_RECENT_NS - seen_ns : 0;
+
+    load->vcpus = d->vcpu_online;
+    if (!d->cpu_time || (seen_ns && unseen_ns)) {
+        configured = libxl__xs_read(gc, XBT_NULL,
+                         libxl__numa_xs_path(gc, d->domid, NUMA_XS_VCPUS));
+        load->vcpus = configured ? atoi(configured) : d->vcpu_max_id + 1;
+    }
+
+    load->busy = ((seen_ns ? figures[XEN_NUMA_LOCAL_RECENT_RUN_NS] : 0) +
+                  unseen_ns * load->vcpus) / ((seen_ns + unseen_ns) / 1000);
+    load->busy_nodes = preferred_nodes(gc, d) ?: load->nodes;
+
+    return 0;
+}
+
 int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
                          const libxl_bitmap *hard, uint32_t ignored,
                          numa_host *host)
@@ -288,36 +263,34 @@ int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
     bool whole_host = poolid == LIBXL_CPUPOOL_POOLID_ANY;
     libxl_cpupoolinfo pool;
     libxl_dominfo *domains;
-    int i, nr_domains, rc = 0;
+    int i, nr_domains, rc;
 
     libxl_cpupoolinfo_init(&pool);
     memset(host, 0, sizeof(*host));
 
-    /* Before the free memory: a page allocated in between counts twice. */
     domains = libxl_list_domain(CTX, &nr_domains);
     if (!domains)
         return ERROR_FAIL;
 
-    if (!whole_host)
+    if (!whole_host) {
         rc = libxl_cpupool_info(CTX, &pool, poolid);
-    rc = rc ?: read_nodes(gc, host) ?:
-         count_cores(gc, whole_host ? NULL : &pool.cpumap, hard, host);
+        if (rc) goto out;
+    }
+
+    rc = read_unreserved(gc, ignored, host);
     if (rc) goto out;
 
-    subtract_reservations(gc, domains, nr_domains, ignored, host);
+    rc = count_cores(gc, whole_host ? NULL : &pool.cpumap, hard, host);
+    if (rc) goto out;
 
     for (i = 0; i < nr_domains; i++) {
         const libxl_dominfo *d = &domains[i];
-        numa_domain load = { .vcpus = d->vcpu_max_id + 1 };
+        numa_domain load;
 
-        /* One may vanish meanwhile, or be waiting to be placed itself. */
-        if (d->domid == ignored || d->dying ||
-            (!whole_host && d->cpupool != poolid) ||
-            (!d->current_memkb && !d->max_memkb) ||
-            libxl__numa_domain_nodes(gc, d->domid, &load.nodes))
-            continue;
-
-        numa_add_load(host, &load, 1);
+        /* A domain that cannot be read has vanished meanwhile. */
+        if (d->domid != ignored && !d->dying &&
+            (whole_host || d->cpupool == poolid) && !read_load(gc, d, &load))
+            numa_add_load(host, &load, 1);
     }
 
  out:

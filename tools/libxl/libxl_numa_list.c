@@ -4,7 +4,7 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
-#include "libxl_numa_host.h"
+#include "libxl_numa_wait.h"
 
 /* The stored configuration has what was asked for, not what placement chose. */
 static int is_by_hand(libxl__gc *gc, uint32_t domid, bool *by_hand_r)
@@ -77,6 +77,166 @@ int libxl_domain_get_locality(libxl_ctx *ctx, uint32_t domid,
 
  out:
     libxl_dominfo_dispose(&info);
+    GC_FREE;
+    return rc;
+}
+
+int libxl_domain_get_local_time(libxl_ctx *ctx, uint32_t domid,
+                                libxl_domain_local_time *time_r)
+{
+    GC_INIT(ctx);
+    uint64_t figures[XEN_NUMA_LOCAL_INTERVAL_NS + 1], by_node[NUMA_MAX_NODES];
+    libxl_dominfo info;
+    uint32_t vcpu;
+    int node, nr_nodes, rc;
+
+    libxl_dominfo_init(&info);
+
+    rc = libxl_domain_info(ctx, &info, domid);
+    if (rc) goto out;
+
+    nr_nodes = xc_domain_numa_stats(ctx->xch, domid, XEN_NUMA_SCOPE_PAGES, 0,
+                                    NULL, 0);
+    if (nr_nodes < 0) {
+        rc = libxl__numa_call_failed(gc, domid, "Counting nodes");
+        goto out;
+    }
+
+    rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_LOCAL, 0, figures,
+                           ARRAY_SIZE(figures));
+    if (rc) goto out;
+
+    time_r->run_time = figures[XEN_NUMA_LOCAL_RUN_NS];
+    time_r->local_time = figures[XEN_NUMA_LOCAL_NS];
+    time_r->recent_run_time = figures[XEN_NUMA_LOCAL_RECENT_RUN_NS];
+    time_r->recent_local_time = figures[XEN_NUMA_LOCAL_RECENT_NS];
+    time_r->recent_interval = figures[XEN_NUMA_LOCAL_INTERVAL_NS];
+
+    time_r->num_node_time = min(nr_nodes, NUMA_MAX_NODES);
+    time_r->node_time = libxl__calloc(NOGC, NUMA_MAX_NODES, sizeof(*by_node));
+
+    for (vcpu = 0; vcpu != info.vcpu_max_id + 1; vcpu++) {
+        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_RUN_NS, vcpu, by_node,
+                               NUMA_MAX_NODES);
+        if (rc) goto out;
+
+        for (node = 0; node < NUMA_MAX_NODES; node++)
+            time_r->node_time[node] += by_node[node];
+    }
+
+ out:
+    libxl_dominfo_dispose(&info);
+    GC_FREE;
+    return rc;
+}
+
+int libxl_domain_get_placement(libxl_ctx *ctx, uint32_t domid,
+                               libxl_numa_placement_kind *kind_r)
+{
+    GC_INIT(ctx);
+    bool by_hand, is_explicit;
+    const char *no_fit;
+    uint64_t nodes;
+    int rc;
+
+    rc = libxl__numa_domain_nodes(gc, domid, &nodes);
+    if (rc) goto out;
+
+    rc = is_by_hand(gc, domid, &by_hand);
+    if (rc) goto out;
+
+    rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &is_explicit);
+    if (rc) goto out;
+
+    no_fit = libxl__xs_read(gc, XBT_NULL,
+                            libxl__numa_xs_path(gc, domid, NUMA_XS_NO_FIT));
+
+    if (by_hand)
+        *kind_r = is_explicit ? LIBXL_NUMA_PLACEMENT_KIND_HAND
+                              : LIBXL_NUMA_PLACEMENT_KIND_ALL;
+    else if (no_fit && strtoull(no_fit, NULL, 16) == nodes)
+        *kind_r = LIBXL_NUMA_PLACEMENT_KIND_NO_FIT;
+    else
+        *kind_r = is_explicit ? LIBXL_NUMA_PLACEMENT_KIND_AUTO
+                              : LIBXL_NUMA_PLACEMENT_KIND_NONE;
+
+ out:
+    GC_FREE;
+    return rc;
+}
+
+int libxl_domain_get_nearness(libxl_ctx *ctx, uint32_t domid,
+                              libxl_domain_nearness *nearness_r)
+{
+    GC_INIT(ctx);
+    uint64_t memkb[NUMA_MAX_NODES], figures[XEN_NUMA_VCPU_NODES + 1];
+    uint64_t total_kb = 0, near_kb = 0, some = 0, all = NUMA_ALL_NODES;
+    libxl_vcpuinfo *vcpus = NULL;
+    int i, node, nr_vcpus = 0, nr_cpus, counted = 0, rc;
+    bool any_online = false;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) goto out;
+
+    vcpus = libxl_list_vcpu(ctx, domid, &nr_vcpus, &nr_cpus);
+    if (!vcpus) {
+        rc = ERROR_FAIL;
+        goto out;
+    }
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        total_kb += memkb[node];
+    for (i = 0; i < nr_vcpus; i++)
+        any_online |= vcpus[i].online;
+
+    for (i = 0; i < nr_vcpus; i++) {
+        uint64_t nodes;
+
+        if (any_online && !vcpus[i].online)
+            continue;
+
+        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, i, figures,
+                               ARRAY_SIZE(figures));
+        if (rc) goto out;
+
+        nodes = figures[XEN_NUMA_VCPU_NODES];
+        numa_for_each_node(node, nodes)
+            near_kb += memkb[node] / __builtin_popcountll(nodes);
+        some |= nodes;
+        all &= nodes;
+        counted++;
+    }
+
+    nearness_r->local = total_kb && counted ? 1000 * near_kb / counted / total_kb
+                                            : 0;
+    nearness_r->vcpus_agree = some == all;
+    rc = libxl__mask_to_nodes(gc, some, &nearness_r->vcpu_nodes);
+
+ out:
+    if (vcpus)
+        libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
+    GC_FREE;
+    return rc;
+}
+
+int libxl_numa_available_memory(libxl_ctx *ctx, const libxl_bitmap *nodemap,
+                                uint64_t *memkb_r)
+{
+    GC_INIT(ctx);
+    numa_host *host;
+    int rc;
+
+    GCNEW(host);
+    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, INVALID_DOMID,
+                              host);
+    if (rc) goto out;
+
+    rc = libxl__numa_add_dom0_memory(gc, host);
+    if (rc) goto out;
+
+    *memkb_r = numa_free_kb(host, libxl__nodes_to_mask(nodemap));
+
+ out:
     GC_FREE;
     return rc;
 }

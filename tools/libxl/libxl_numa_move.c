@@ -4,9 +4,8 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
-#include "libxl_numa_host.h"
+#include "libxl_numa_wait.h"
 
-#define KB_A_PAGE  (XC_PAGE_SIZE / 1024)
 #define STEP_PAGES 512
 
 /* Most pages that I/O holds are soon free again, and worth waiting for. */
@@ -18,6 +17,10 @@ typedef struct {
     uint32_t domid, mib_per_s;
     libxl_numa_move_report *report;
 
+    libxl_bitmap *new_nodes;    /* NULL if the node affinity stays. */
+    bool by_hand;
+
+    libxl__numa_wait wait;
     uint64_t nodes, total_kb;
     uint64_t room_kb;           /* Free there, and reserved by nobody else. */
     libxl__flock *reservation;
@@ -65,41 +68,35 @@ static int memkb_away(libxl__gc *gc, const gathering *g, uint64_t *kb_r)
     return rc;
 }
 
-/* Nobody else is to count on the room that this takes.  new_nodes may be NULL. */
-static int reserve(libxl__gc *gc, gathering *g, libxl_bitmap *new_nodes,
-                   bool by_hand)
+/* Nobody else is to count on the memory that this move takes. */
+static int claim(libxl__gc *gc, libxl__numa_wait *wait)
 {
-    libxl__flock *lock = libxl__numa_lock_host(gc);
-    numa_host *host;
-    int rc;
+    gathering *g = CONTAINER_OF(wait, *g, wait);
+    libxl__numa_reservation reservation = {
+        .domid = g->domid,
+        .nodes = g->nodes,
+    };
+    uint64_t memkb[NUMA_MAX_NODES];
+    int node, rc;
 
-    if (!lock)
-        return ERROR_LOCK_FAIL;
+    g->room_kb = numa_free_kb(&wait->host, g->nodes);
 
-    GCNEW(host);
-    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, g->domid,
-                              host);
-    if (rc) goto out;
-    g->room_kb = numa_set_of(host, g->nodes & host->eligible).free_kb;
-
-    if (new_nodes && g->room_kb < g->total_kb) {
+    if (g->new_nodes && g->room_kb < g->total_kb) {
         g->report->no_room_memkb = g->total_kb - g->room_kb;
-        rc = ERROR_NOMEM;
-        goto out;
+        if (*wait->dom0_limit)
+            LOGD(ERROR, g->domid, "Node(s) %s lack %"PRIu64" MiB%s",
+                 libxl__numa_nodes_text(gc, g->nodes),
+                 DIV_ROUNDUP(g->report->no_room_memkb, 1024), wait->dom0_limit);
+        return ERROR_NOMEM;
     }
 
-    g->reservation = libxl__numa_reserve(gc, g->domid, g->nodes);
-    if (!g->reservation)
-        rc = ERROR_LOCK_FAIL;
-    /* The home goes first, so that memory which it gains lands there too. */
-    else if (new_nodes)
-        rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, new_nodes,
-                                              by_hand) ?:
-             libxl__numa_domain_nodes(gc, g->domid, &g->nodes);
+    rc = libxl__numa_domain_memory(gc, g->domid, memkb);
+    if (rc) return rc;
 
- out:
-    libxl__unlock_file(lock);
-    return rc;
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        reservation.memkb += memkb[node];
+
+    return libxl__numa_reserve(gc, &reservation, &g->reservation);
 }
 
 static void finish(libxl__egc *egc, gathering *g, int rc)
@@ -110,8 +107,8 @@ static void finish(libxl__egc *egc, gathering *g, int rc)
     if (moved_kb)
         xtl_progress(CTX->lg, "libxl", "Moving memory, KiB", moved_kb,
                      moved_kb);
-    if (g->reservation)
-        libxl__unlock_file(g->reservation);
+    libxl__numa_unreserve(&g->reservation);
+    libxl__dom0_repay(gc);
 
     libxl__ao_complete(egc, g->ao, rc);
 }
@@ -207,6 +204,30 @@ static void step(libxl__egc *egc, libxl__ev_time *ev,
     finish(egc, g, rc);
 }
 
+static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
+{
+    gathering *g = CONTAINER_OF(wait, *g, wait);
+    STATE_AO_GC(g->ao);
+
+    if (rc) goto out;
+
+    /* The home goes first, so that memory which it gains lands there too. */
+    if (g->new_nodes) {
+        rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, g->new_nodes,
+                                              g->by_hand);
+        if (rc) goto out;
+
+        rc = libxl__numa_domain_nodes(gc, g->domid, &g->nodes);
+        if (rc) goto out;
+    }
+
+    rc = libxl__ev_time_register_rel(ao, &g->timer, step, 0);
+    if (!rc) return;
+
+ out:
+    finish(egc, g, rc);
+}
+
 static int start(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
                  bool by_hand, uint32_t mib_per_s,
                  libxl_numa_move_report *report_r,
@@ -226,22 +247,43 @@ static int start(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
     libxl__ev_time_init(&g->timer);
     begin_pass(g);
 
-    if (nodemap)
+    if (nodemap) {
+        GCNEW(g->new_nodes);
+        g->new_nodes->size = nodemap->size;
+        g->new_nodes->map = libxl__zalloc(gc, nodemap->size);
+        libxl_bitmap_copy(ctx, g->new_nodes, nodemap);
+        g->by_hand = by_hand;
         g->nodes = libxl__nodes_to_mask(nodemap);
-    else
+    } else {
         rc = libxl__numa_domain_nodes(gc, domid, &g->nodes);
+        if (rc) goto out;
+    }
 
-    rc = rc ?: memkb_away(gc, g, &g->total_kb);
-    if (!rc && g->total_kb)
+    rc = memkb_away(gc, g, &g->total_kb);
+    if (rc) goto out;
+
+    if (g->total_kb) {
         rc = libxl_domain_numa_obstacle(ctx, domid, &report_r->obstacle);
-    if (!rc && report_r->obstacle)
-        rc = ERROR_ABORTED;
+        if (!rc && report_r->obstacle)
+            rc = ERROR_ABORTED;
+        if (rc) goto out;
+    }
 
-    rc = rc ?: reserve(gc, g, nodemap, by_hand) ?:
-         libxl__ev_time_register_rel(ao, &g->timer, step, 0);
-    if (rc)
-        finish(egc, g, rc);
+    g->wait.ao = ao;
+    g->wait.domid = domid;
+    g->wait.poolid = LIBXL_CPUPOOL_POOLID_ANY;
+    g->wait.request.nodes = g->nodes;
+    g->wait.request.whole = true;
+    /* Gathering makes do with the memory that is free. */
+    g->wait.request.memkb = g->nodes && nodemap ? g->total_kb : 0;
+    g->wait.reservation = &g->reservation;
+    g->wait.claim = claim;
+    g->wait.callback = claimed;
+    libxl__numa_wait_start(egc, &g->wait);
+    return AO_INPROGRESS;
 
+ out:
+    finish(egc, g, rc);
     return AO_INPROGRESS;
 }
 

@@ -4,246 +4,229 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
-#include "libxl_numa_host.h"
+#include "libxl_numa_config.h"
+#include "libxl_numa_wait.h"
 
-/*
- * No structure that callers allocate may grow, so the setting travels as a
- * pair in xsdata.  Older versions of libxl carry that along unharmed.
- */
-#define STRICT_KEY   "node-memory"
-#define STRICT_VALUE "strict"
-
-bool libxl_domain_config_has_strict_nodes(const libxl_domain_config *d_config)
-{
-    char **pair;
-
-    for (pair = d_config->c_info.xsdata; pair && pair[0]; pair += 2) {
-        if (!strcmp(pair[0], STRICT_KEY))
-            return pair[1] && !strcmp(pair[1], STRICT_VALUE);
-    }
-
-    return false;
-}
-
-void libxl_domain_config_set_strict_nodes(libxl_ctx *ctx,
-                                          libxl_domain_config *d_config)
-{
-    GC_INIT(ctx);
-    libxl_key_value_list *list = &d_config->c_info.xsdata;
-    int used = 2 * libxl_key_value_list_length(list);
-
-    if (!libxl_domain_config_has_strict_nodes(d_config)) {
-        *list = libxl__realloc(NOGC, *list, (used + 3) * sizeof(**list));
-        (*list)[used] = libxl__strdup(NOGC, STRICT_KEY);
-        (*list)[used + 1] = libxl__strdup(NOGC, STRICT_VALUE);
-        (*list)[used + 2] = NULL;
-    }
-
-    GC_FREE;
-}
-
-static const char *nodes_text(libxl__gc *gc, uint64_t nodes)
-{
-    const char *text = "";
-    int node;
-
-    numa_for_each_node(node, nodes)
-        text = GCSPRINTF("%s%s%d", text, *text ? "," : "", node);
-
-    return text;
-}
-
-struct placement {
-    numa_host host;
-    numa_request request;
-    numa_choice choice;
+struct libxl__numa_placement {
+    libxl__numa_wait wait;
+    libxl__domain_create_state *dcs;
+    libxl__numa_placed_cb *callback;
+    libxl__flock *reservation;
+    bool no_fit;
+    char *dom0_limit;
 };
 
-static bool is_automatic(const libxl_domain_build_info *info)
+/* From now on the domain's load counts on its nodes, though it has no vcpus. */
+static int publish(libxl__gc *gc, libxl__numa_placement *p)
 {
-    int i;
-
-    /* Vcpus that are pinned apart need memory wherever each of them is. */
-    for (i = 1; i < info->num_vcpu_hard_affinity; i++) {
-        if (!libxl_bitmap_equal(&info->vcpu_hard_affinity[0],
-                                &info->vcpu_hard_affinity[i], 0))
-            return false;
-    }
-
-    return libxl_defbool_val(info->numa_placement) && !info->nodemap.size &&
-           !info->cpumap.size && !info->num_vcpu_soft_affinity;
-}
-
-/* domid is the domain itself, if it exists yet. */
-static int survey(libxl__gc *gc, libxl_domain_config *d_config, uint32_t poolid,
-                  uint32_t domid, struct placement *p)
-{
-    libxl_domain_build_info *info = &d_config->b_info;
-    const libxl_bitmap *hard =
-        info->num_vcpu_hard_affinity ? &info->vcpu_hard_affinity[0] : NULL;
+    libxl_bitmap *nodemap = &p->dcs->guest_config->b_info.nodemap;
+    uint32_t domid = p->wait.domid;
     int rc;
 
-    p->request.vcpus = info->max_vcpus;
-    rc = libxl__domain_need_memory_calculate(gc, info, &p->request.memkb) ?:
-         libxl__numa_snapshot(gc, poolid, hard, domid, &p->host);
-    if (rc) return rc;
-
-    if (hard && !numa_set_of(&p->host, p->host.eligible).cores) {
-        LOG(ERROR, "Hard affinity completely outside of domain's cpupool!");
-        return ERROR_INVAL;
+    if (nodemap->size) {
+        rc = libxl__set_nodeaffinity_in_xen(gc, domid, nodemap);
+        if (rc) return rc;
     }
 
-    numa_choose(&p->host, &p->request, &p->choice);
-    return 0;
+    return libxl__xs_printf(gc, XBT_NULL,
+                            libxl__numa_xs_path(gc, domid, NUMA_XS_VCPUS),
+                            "%"PRIu32, p->wait.request.vcpus);
 }
 
-static int place(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config)
+static int claim(libxl__gc *gc, libxl__numa_wait *wait)
 {
+    libxl__numa_placement *p = CONTAINER_OF(wait, *p, wait);
+    libxl_domain_config *d_config = p->dcs->guest_config;
     libxl_domain_build_info *info = &d_config->b_info;
-    int rc, poolid = libxl__domain_cpupool(gc, domid);
-    struct placement *p;
-    numa_set *best;
-
-    if (poolid < 0)
-        return poolid;
-
-    GCNEW(p);
-    rc = survey(gc, d_config, poolid, domid, p);
-    if (rc) return rc;
-
-    best = &p->choice.best;
-    if (best->nodes) {
-        LOGD(DETAIL, domid, "NUMA placement: nodes %s, with %"PRIu32" cores "
-             "and %"PRIu64" MiB free", nodes_text(gc, best->nodes),
-             best->cores, best->free_kb / 1024);
-    } else {
-        LOGD(DETAIL, domid, "NUMA placement: no set of nodes has %"PRIu64" MiB "
-             "free", p->request.memkb / 1024);
-    }
-
-    /* Someone who uses this config again expects the same nodes. */
-    libxl_defbool_set(&info->numa_placement, false);
-    return libxl__mask_to_nodes(gc, best->nodes ?: ~UINT64_C(0),
-                                &info->nodemap);
-}
-
-static int check_room(libxl__gc *gc, uint32_t domid,
-                      const libxl_domain_build_info *info, uint64_t nodes)
-{
-    numa_host *host;
-    uint64_t free_kb;
+    const numa_request *request = &wait->request;
+    libxl__numa_reservation reservation;
+    libxl__numa_decision *d;
     int rc;
 
-    GCNEW(host);
-    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, domid, host);
+    GCNEW(d);
+    rc = libxl__numa_decide(gc, d_config, request, &wait->host, d);
     if (rc) return rc;
 
-    nodes &= host->eligible;
-    free_kb = numa_set_of(host, nodes).free_kb;
-    if (nodes == host->eligible || free_kb >= info->target_memkb)
-        return 0;
-
-    LOGD(ERROR, domid, "Node memory is strict: %"PRIu64" MiB are needed, and "
-         "node(s) %s can give %"PRIu64" MiB", info->target_memkb / 1024,
-         nodes_text(gc, nodes), free_kb / 1024);
-    return ERROR_NOMEM;
-}
-
-/* The host's lock is held. */
-static int reserve(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config,
-                   libxl__domain_build_state *state)
-{
-    const libxl_domain_build_info *info = &d_config->b_info;
-    uint64_t nodes = 0;
-    int i, rc = 0;
-
-    for (i = 0; i < info->num_vnuma_nodes; i++)
-        nodes |= UINT64_C(1) << info->vnuma_nodes[i].pnode;
-    if (!nodes)
-        rc = libxl__numa_domain_nodes(gc, domid, &nodes);
-
-    state->strict_nodes = libxl_domain_config_has_strict_nodes(d_config);
-    if (!rc && state->strict_nodes)
-        rc = check_room(gc, domid, info, nodes);
-    if (rc) return rc;
-
-    /* The size of the reservation.  The exact maximum is set later. */
-    if (xc_domain_setmaxmem(CTX->xch, domid, info->target_memkb)) {
-        LOGED(ERROR, domid, "Couldn't set max memory");
-        return ERROR_FAIL;
+    if (d->refusal) {
+        LOGD(ERROR, wait->domid, "%s%s", d->refusal, wait->dom0_limit);
+        return ERROR_NOMEM;
     }
 
-    state->numa_reservation = libxl__numa_reserve(gc, domid, nodes);
-    return state->numa_reservation ? 0 : ERROR_LOCK_FAIL;
+    p->no_fit = d->no_fit;
+    p->dom0_limit = libxl__strdup(&wait->ao->gc, wait->dom0_limit);
+
+    if (d->no_fit)
+        LOGD(WARN, wait->domid, "NUMA placement: no set of nodes fits: %"PRIu64
+             " MiB are needed, and %"PRIu64" MiB are free for it, outside Xen's "
+             "DMA reserve%s", request->memkb / 1024,
+             numa_free_kb(&wait->host, request->whole ? wait->host.eligible
+                                                      : NUMA_ALL_NODES) / 1024,
+             wait->dom0_limit);
+    else if (!request->nodes)
+        LOGD(DETAIL, wait->domid, "NUMA placement: nodes %s, with %"PRIu32
+             " cores and %"PRIu64" MiB free",
+             libxl__numa_nodes_text(gc, d->nodes), d->choice.best.cores,
+             d->choice.best.free_kb / 1024);
+
+    if (!request->nodes) {
+        /* Someone who uses this config again expects the same nodes. */
+        libxl_defbool_set(&info->numa_placement, false);
+        rc = libxl__mask_to_nodes(gc, d->nodes, &info->nodemap);
+        if (rc) return rc;
+    }
+
+    rc = publish(gc, p);
+    if (rc) return rc;
+
+    reservation = (libxl__numa_reservation){
+        .domid = wait->domid,
+        .nodes = d->nodes,
+        .memkb = request->memkb,
+        .strict = p->dcs->build_state.strict_nodes,
+    };
+    return libxl__numa_reserve(gc, &reservation, &p->reservation);
 }
 
-int libxl__numa_place_domain(libxl__gc *gc, uint32_t domid,
-                             libxl_domain_config *d_config,
-                             libxl__domain_build_state *state)
+static void placed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
 {
-    libxl_domain_build_info *info = &d_config->b_info;
-    libxl__flock *lock = NULL;
+    libxl__numa_placement *p = CONTAINER_OF(wait, *p, wait);
+
+    p->callback(egc, p->dcs, rc);
+}
+
+void libxl__numa_place_domain(libxl__egc *egc, libxl__domain_create_state *dcs,
+                              libxl__numa_placed_cb *callback)
+{
+    STATE_AO_GC(dcs->ao);
+    libxl_domain_config *const d_config = dcs->guest_config;
+    libxl_domain_build_info *const info = &d_config->b_info;
+    libxl__domain_build_state *const state = &dcs->build_state;
+    libxl__numa_placement *p;
     unsigned int nr_nodes = 0;
     int rc = 0;
 
-    /* The domain keeps its memory, so it keeps its nodes. */
-    if (state->soft_reset)
+    /* A soft reset keeps the domain's memory, and so its nodes. */
+    if (dcs->soft_reset ||
+        (!xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) && nr_nodes <= 1))
+        goto out;
+
+    GCNEW(p);
+    rc = libxl__numa_request(gc, d_config, &p->wait.request);
+    if (rc) goto out;
+
+    if (p->wait.request.nodes && libxl_defbool_val(info->numa_placement) &&
+        !info->num_vnuma_nodes)
+        LOGD(WARN, dcs->guest_domid, "Can't run NUMA placement, as a soft, node "
+             "or per-vcpu hard affinity has been specified explicitly");
+
+    state->numa_placement = p;
+    state->strict_nodes = libxl_domain_config_has_strict_nodes(d_config);
+
+    p->dcs = dcs;
+    p->callback = callback;
+    p->reservation = libxl__numa_take_kept(gc, &d_config->c_info.uuid,
+                                           &p->wait.kept);
+    p->wait.ao = ao;
+    p->wait.domid = dcs->guest_domid;
+    p->wait.poolid = d_config->c_info.poolid;
+    p->wait.hard = libxl__numa_hard_affinity(info);
+    p->wait.yields = !state->strict_nodes;
+    p->wait.reservation = &p->reservation;
+    p->wait.claim = claim;
+    p->wait.callback = placed;
+    libxl__numa_wait_start(egc, &p->wait);
+    return;
+
+ out:
+    callback(egc, dcs, rc);
+}
+
+int libxl__numa_place_stubdom(libxl__gc *gc, uint32_t guest_domid,
+                              libxl_domain_config *dm_config)
+{
+    libxl_bitmap *nodemap = &dm_config->b_info.nodemap;
+
+    /* In another cpupool, its vcpu might not be able to follow its memory. */
+    if (libxl__domain_cpupool(gc, guest_domid) != dm_config->c_info.poolid)
         return 0;
 
-    if (libxl_defbool_val(info->numa_placement) && !is_automatic(info))
-        LOGD(WARN, domid, "Can't run NUMA placement, as a soft, node or "
-             "per-vcpu hard affinity has been specified explicitly");
-
-    /* With one node there is nothing to choose or reserve. */
-    if (xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) || nr_nodes > 1) {
-        lock = libxl__numa_lock_host(gc);
-        if (!lock)
-            return ERROR_LOCK_FAIL;
-    }
-
-    if (lock && is_automatic(info))
-        rc = place(gc, domid, d_config);
-    if (!rc && info->nodemap.size)
-        rc = libxl__set_nodeaffinity(gc, domid, &info->nodemap,
-                                     info->num_vcpu_soft_affinity);
-
-    if (lock) {
-        rc = rc ?: reserve(gc, domid, d_config, state);
-        libxl__unlock_file(lock);
-    }
-
-    return rc;
+    nodemap->size = xc_get_nodemap_size(CTX->xch);
+    nodemap->map = libxl__zalloc(gc, nodemap->size);
+    return libxl_domain_get_nodeaffinity(CTX, guest_domid, nodemap);
 }
 
 void libxl__numa_release(libxl__domain_build_state *state)
 {
-    if (state->numa_reservation)
-        libxl__unlock_file(state->numa_reservation);
-    state->numa_reservation = NULL;
+    if (state->numa_placement)
+        libxl__numa_unreserve(&state->numa_placement->reservation);
+}
+
+/* Placement could not know where Xen would find the memory.  Now it can. */
+static int follow_memory(libxl__gc *gc, libxl__numa_placement *p,
+                         const uint64_t memkb[NUMA_MAX_NODES])
+{
+    libxl_bitmap *nodemap = &p->dcs->guest_config->b_info.nodemap;
+    numa_request *request = &p->wait.request;
+    numa_host *host = &p->wait.host;
+    uint32_t domid = p->wait.domid;
+    numa_choice *choice;
+    uint64_t nodes;
+    int node, rc;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        host->node[node].free_kb = memkb[node];
+    request->memkb = numa_free_kb(host, NUMA_ALL_NODES);
+
+    GCNEW(choice);
+    numa_choose(host, request, choice);
+    nodes = choice->best.nodes ?: libxl__nodes_to_mask(nodemap);
+
+    libxl_bitmap_set_none(nodemap);
+    numa_for_each_node(node, nodes)
+        libxl_bitmap_set(nodemap, node);
+
+    rc = libxl__set_nodeaffinity(gc, domid, nodemap, 0);
+    if (rc) return rc;
+
+    return libxl__xs_printf(gc, XBT_NULL,
+                            libxl__numa_xs_path(gc, domid, NUMA_XS_NO_FIT),
+                            "%"PRIx64, nodes);
 }
 
 int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
                              const libxl_domain_build_info *info,
                              libxl__domain_build_state *state)
 {
+    libxl__numa_placement *p = state->numa_placement;
     uint64_t memkb[NUMA_MAX_NODES], nodes, elsewhere = 0;
     const char *where = "";
-    bool placed = state->numa_reservation;
     int node, rc;
 
-    libxl__numa_release(state);
-
-    /* vNUMA says where each part of the memory goes, and Xen holds to that. */
-    if (!placed || info->num_vnuma_nodes)
+    if (!p)
         return 0;
 
-    rc = libxl__numa_domain_memory(gc, domid, memkb) ?:
-         libxl__numa_domain_nodes(gc, domid, &nodes);
+    /* A stub domain's memory is part of the reservation, and is yet to come. */
+    if (!libxl_defbool_val(info->device_model_stubdomain))
+        libxl__numa_release(state);
+
+    /* vNUMA says where each part of the memory goes, and Xen holds to that. */
+    if (info->num_vnuma_nodes)
+        return 0;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
     if (rc == ERROR_NI && state->strict_nodes)
         LOGD(WARN, domid, "Node memory is strict, but this hypervisor cannot "
              "say where the memory went");
     if (rc)
         return rc == ERROR_NI ? 0 : rc;
+
+    if (p->no_fit) {
+        rc = follow_memory(gc, p, memkb);
+        if (rc) return rc;
+    }
+
+    rc = libxl__numa_domain_nodes(gc, domid, &nodes);
+    if (rc) return rc;
 
     numa_for_each_node(node, ~nodes) {
         if (!memkb[node])
@@ -258,93 +241,14 @@ int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
         return 0;
 
     if (state->strict_nodes) {
-        LOGD(ERROR, domid, "Node memory is strict, but node(s) %s ran out: %s",
-             nodes_text(gc, nodes), where);
+        LOGD(ERROR, domid, "Node memory is strict, but node(s) %s ran out: %s%s",
+             libxl__numa_nodes_text(gc, nodes), where, p->dom0_limit);
         return ERROR_NOMEM;
     }
 
-    LOGD(WARN, domid, "Not all memory fitted on node(s) %s: %s",
-         nodes_text(gc, nodes), where);
+    LOGD(WARN, domid, "Not all memory fitted on node(s) %s: %s%s",
+         libxl__numa_nodes_text(gc, nodes), where, p->dom0_limit);
     return 0;
-}
-
-/* The verdicts are in the order of numa_flaw. */
-static int add_candidate(libxl__gc *gc, libxl_numa_candidate *list, int *nr,
-                         const struct placement *p, const numa_set *set)
-{
-    libxl_numa_candidate *c = &list[*nr];
-    int i;
-
-    BUILD_BUG_ON((int)LIBXL_NUMA_VERDICT_HIGHER_NUMBERS != NUMA_HIGHER_NUMBERS);
-
-    for (i = 0; i < *nr; i++) {
-        if (libxl__nodes_to_mask(&list[i].nodemap) == set->nodes)
-            return 0;
-    }
-    if (!set->nodes)
-        return 0;
-
-    ++*nr;
-    libxl_numa_candidate_init(c);
-    c->free_memkb = set->free_kb;
-    c->cores = set->cores;
-    c->diameter = set->diameter;
-    c->load = set->pool_cores ? set->load / set->pool_cores : 0;
-    c->verdict = (libxl_numa_verdict)
-        (numa_misfit(&p->host, &p->request, set) ?:
-         numa_worse(&p->request, set, &p->choice.best));
-
-    return libxl__mask_to_nodes(gc, set->nodes, &c->nodemap);
-}
-
-int libxl_numa_place(libxl_ctx *ctx, libxl_domain_config *d_config,
-                     uint64_t *need_memkb_r, libxl_numa_candidate **list_r,
-                     int *nr_r)
-{
-    GC_INIT(ctx);
-    libxl_numa_candidate *list = NULL;
-    struct placement *p;
-    int node, nr = 0, rc;
-
-    GCNEW(p);
-    rc = libxl__domain_config_setdefault(gc, d_config, INVALID_DOMID) ?:
-         survey(gc, d_config, d_config->c_info.poolid, INVALID_DOMID, p);
-    if (rc || !is_automatic(&d_config->b_info))
-        goto out;
-
-    list = libxl__calloc(NOGC, 2 * NUMA_MAX_NODES + 1, sizeof(*list));
-    rc = add_candidate(gc, list, &nr, p, &p->choice.best);
-
-    numa_for_each_node(node, p->host.eligible) {
-        numa_set alone = numa_set_of(&p->host, UINT64_C(1) << node);
-
-        rc = rc ?: add_candidate(gc, list, &nr, p, &alone);
-    }
-
-    /* If one node is enough, larger sets need no explaining. */
-    if (__builtin_popcountll(p->choice.best.nodes) > 1) {
-        numa_for_each_node(node, p->host.eligible)
-            rc = rc ?: add_candidate(gc, list, &nr, p,
-                                     &p->choice.best_with[node]);
-    }
-
- out:
-    if (rc) {
-        libxl_numa_candidate_list_free(list, nr);
-    } else {
-        *need_memkb_r = p->request.memkb;
-        *list_r = list;
-        *nr_r = nr;
-    }
-    GC_FREE;
-    return rc;
-}
-
-void libxl_numa_candidate_list_free(libxl_numa_candidate *list, int nr)
-{
-    while (nr--)
-        libxl_numa_candidate_dispose(&list[nr]);
-    free(list);
 }
 
 /*

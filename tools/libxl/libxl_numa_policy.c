@@ -1,33 +1,148 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * A set of nodes fits if it has the memory, and a core for each vcpu.  A domain
- * with more vcpus than there are cores asks for all of the cores.  Of the sets
- * that fit, the best is the first by numa_worse().
+ * A set of nodes fits as a domain's home if it has a core for each vcpu, and if
+ * the host has the memory.  A domain with more vcpus than there are cores asks
+ * for all of the cores.  Of the sets that fit, the best is the first by
+ * numa_worse().
+ *
+ * Xen stripes memory evenly over a home, and spills what does not fit there to
+ * the nearest other nodes.  So a domain that is a little too large for one node
+ * is more local with that node as its home than with two.
  */
 
 #include <string.h>
 
 #include "libxl_numa_policy.h"
 
-/* Up to here every set is tried: 4096 of them take under a millisecond. */
+/* Up to here every set is tried: there are 4096 of them. */
 #define EXHAUSTIVE_NODES 12
 
-#define BIT(node) (UINT64_C(1) << (node))
+#define LOCAL_DISTANCE 10
+
+/* Measured loads that are within this share of a core count as equal. */
+#define BUSY_STEP (1000 / 8)
+
+/* Unlike numa_for_each_node(), takes no time for the nodes that are absent. */
+#define for_each_set_node(node, left)                                    \
+    for (; (left) && ((node) = __builtin_ctzll(left), true);             \
+         (left) &= (left) - 1)
+
+static uint64_t pool_cores_of(const numa_host *host, uint64_t nodes)
+{
+    uint64_t cores = 0;
+    unsigned int node;
+
+    for_each_set_node(node, nodes)
+        cores += host->node[node].pool_cores;
+
+    return cores;
+}
 
 void numa_add_load(numa_host *host, const numa_domain *domains, size_t nr)
 {
     unsigned int node;
 
     for (; nr--; domains++) {
-        uint64_t cores = 0;
-
-        numa_for_each_node(node, domains->nodes)
-            cores += host->node[node].pool_cores;
+        uint64_t cores = pool_cores_of(host, domains->nodes);
 
         numa_for_each_node(node, cores ? domains->nodes : 0)
             host->node[node].load += UINT64_C(1000) * domains->vcpus *
                                      host->node[node].pool_cores / cores;
+
+        cores = pool_cores_of(host, domains->busy_nodes);
+        numa_for_each_node(node, cores ? domains->busy_nodes : 0)
+            host->node[node].busy += (uint64_t)domains->busy *
+                                     host->node[node].pool_cores / cores;
     }
+}
+
+uint64_t numa_free_kb(const numa_host *host, uint64_t nodes)
+{
+    uint64_t free_kb = 0;
+    unsigned int node;
+
+    for_each_set_node(node, nodes)
+        free_kb += host->node[node].free_kb;
+
+    return free_kb;
+}
+
+static uint64_t lacking(uint64_t need, uint64_t have)
+{
+    return need > have ? need - have : 0;
+}
+
+uint64_t numa_take(numa_host *host, uint64_t nodes, uint64_t memkb)
+{
+    while (nodes) {
+        uint64_t share = memkb / __builtin_popcountll(nodes), emptied = 0;
+        unsigned int node;
+
+        numa_for_each_node(node, nodes) {
+            if (host->node[node].free_kb <= share) {
+                memkb -= host->node[node].free_kb;
+                host->node[node].free_kb = 0;
+                emptied |= NUMA_NODE(node);
+            }
+        }
+
+        if (!emptied) {
+            numa_for_each_node(node, nodes)
+                host->node[node].free_kb -= share;
+            return 0;
+        }
+        nodes &= ~emptied;
+    }
+
+    return memkb;
+}
+
+static uint32_t distance_from(const numa_host *host, uint64_t nodes,
+                              unsigned int to)
+{
+    uint32_t least = NUMA_UNREACHABLE;
+    unsigned int from;
+
+    for_each_set_node(from, nodes) {
+        if (host->distance[from][to] < least)
+            least = host->distance[from][to];
+    }
+
+    return least;
+}
+
+struct neighbour {
+    uint8_t node, distance;
+};
+
+/* The other nodes with free memory, in the order in which Xen spills to them. */
+static unsigned int list_neighbours(const numa_host *host, uint64_t nodes,
+                                    struct neighbour list[NUMA_MAX_NODES])
+{
+    unsigned int node, i, nr = 0;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        struct neighbour new = { .node = node };
+
+        if (!host->node[node].free_kb || (nodes & NUMA_NODE(node)))
+            continue;
+
+        new.distance = distance_from(host, nodes, node);
+        for (i = nr++; i && list[i - 1].distance > new.distance; i--)
+            list[i] = list[i - 1];
+        list[i] = new;
+    }
+
+    return nr;
+}
+
+void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb)
+{
+    struct neighbour list[NUMA_MAX_NODES];
+    unsigned int i, nr = list_neighbours(host, nodes, list);
+
+    for (i = 0; i < nr; i++)
+        memkb = numa_take(host, NUMA_NODE(list[i].node), memkb);
 }
 
 /* Firmware's distances need not be symmetric. */
@@ -42,9 +157,10 @@ static uint32_t distance(const numa_host *host, unsigned int a, unsigned int b)
 static numa_set with_node(const numa_host *host, numa_set set,
                           unsigned int node, uint32_t reach)
 {
-    set.nodes |= BIT(node);
+    set.nodes |= NUMA_NODE(node);
     set.free_kb += host->node[node].free_kb;
     set.load += host->node[node].load;
+    set.busy += host->node[node].busy;
     set.cores += host->node[node].cores;
     set.pool_cores += host->node[node].pool_cores;
     if (reach > set.diameter)
@@ -68,14 +184,63 @@ static uint32_t reach_of(const numa_host *host, uint64_t nodes,
     return reach;
 }
 
-numa_set numa_set_of(const numa_host *host, uint64_t nodes)
+/*
+ * The mean distance that spilling adds to an access, rounded up to half a unit
+ * of distance.  So homes that lack about as much are told apart by their load.
+ */
+static void rate_spill(const numa_host *host, uint64_t memkb, numa_set *set)
+{
+    struct neighbour list[NUMA_MAX_NODES];
+    unsigned int i, nr = list_neighbours(host, set->nodes, list);
+    uint64_t left = memkb - set->free_kb, weighted = 0;
+
+    for (i = 0; i < nr && left; i++) {
+        uint64_t rest = lacking(left, host->node[list[i].node].free_kb);
+
+        weighted += (left - rest) * lacking(list[i].distance, LOCAL_DISTANCE);
+        set->out_of_reach |= list[i].distance == NUMA_UNREACHABLE;
+        left = rest;
+    }
+
+    set->spill = (2 * weighted + memkb - 1) / memkb ?: 1;
+}
+
+/* Of a domain whose home is n nodes, 1 / n of the memory there is local. */
+static uint32_t spread_of(const numa_request *request, const numa_set *set)
+{
+    uint64_t spread = __builtin_popcountll(set->nodes);
+
+    if (set->free_kb < request->memkb)
+        spread = spread * request->memkb / (set->free_kb ?: 1);
+
+    return spread < NUMA_MAX_NODES ? spread : NUMA_MAX_NODES;
+}
+
+static void rate(const numa_host *host, const numa_request *request,
+                 numa_set *set)
+{
+    uint64_t devices = request->devices;
+    unsigned int node;
+
+    set->spread = spread_of(request, set);
+    set->out_of_reach = set->diameter == NUMA_UNREACHABLE;
+    if (set->free_kb < request->memkb)
+        rate_spill(host, request->memkb, set);
+
+    for_each_set_node(node, devices)
+        set->device_distance += distance_from(host, set->nodes, node);
+}
+
+numa_set numa_rate(const numa_host *host, const numa_request *request,
+                   uint64_t nodes)
 {
     numa_set set = { 0 };
     unsigned int node;
 
-    numa_for_each_node(node, nodes)
+    for_each_set_node(node, nodes)
         set = with_node(host, set, node, reach_of(host, set.nodes, node));
 
+    rate(host, request, &set);
     return set;
 }
 
@@ -93,35 +258,44 @@ static uint32_t cores_needed(const numa_host *host, const numa_request *request)
     return cores ?: 1;
 }
 
-static numa_flaw misfit(uint64_t memkb, uint32_t cores, const numa_set *set)
-{
-    return set->free_kb < memkb ? NUMA_SHORT_OF_MEMORY :
-           set->cores < cores ? NUMA_SHORT_OF_CORES : NUMA_NO_WORSE;
-}
-
 numa_flaw numa_misfit(const numa_host *host, const numa_request *request,
                       const numa_set *set)
 {
-    return misfit(request->memkb, cores_needed(host, request), set);
+    bool has_cores = set->cores >= cores_needed(host, request);
+
+    if (set->free_kb < request->memkb &&
+        (request->whole || !has_cores ||
+         numa_free_kb(host, NUMA_ALL_NODES) < request->memkb))
+        return NUMA_SHORT_OF_MEMORY;
+
+    return has_cores ? NUMA_NO_WORSE : NUMA_SHORT_OF_CORES;
 }
 
 numa_flaw numa_worse(const numa_request *request, const numa_set *a,
                      const numa_set *b)
 {
-    uint64_t own_load = UINT64_C(1000) * request->vcpus;
+    /* Loads are for each core, once the domain is there. */
+    uint64_t own = UINT64_C(1000) * request->vcpus;
+    uint64_t load_a = (a->load + own) * b->pool_cores;
+    uint64_t load_b = (b->load + own) * a->pool_cores;
 
 #define LESS_IS_BETTER(of_a, of_b, flaw)              \
     if ((of_a) != (of_b))                             \
         return (of_a) > (of_b) ? (flaw) : NUMA_NO_WORSE
 
-    LESS_IS_BETTER(a->diameter == NUMA_UNREACHABLE,
-                   b->diameter == NUMA_UNREACHABLE, NUMA_OUT_OF_REACH);
+    LESS_IS_BETTER(a->out_of_reach, b->out_of_reach, NUMA_OUT_OF_REACH);
+    LESS_IS_BETTER(a->spread, b->spread,
+                   a->spill ? NUMA_SHORT_OF_MEMORY : NUMA_MORE_NODES);
+    LESS_IS_BETTER(a->spill, b->spill, NUMA_SHORT_OF_MEMORY);
     LESS_IS_BETTER(__builtin_popcountll(a->nodes),
                    __builtin_popcountll(b->nodes), NUMA_MORE_NODES);
     LESS_IS_BETTER(a->diameter, b->diameter, NUMA_FURTHER_APART);
-    /* Load a core, once the domain is there. */
-    LESS_IS_BETTER((a->load + own_load) * b->pool_cores,
-                   (b->load + own_load) * a->pool_cores, NUMA_MORE_LOAD);
+    LESS_IS_BETTER(a->device_distance, b->device_distance,
+                   NUMA_FURTHER_FROM_DEVICES);
+    LESS_IS_BETTER((a->busy + own) / a->pool_cores / BUSY_STEP,
+                   (b->busy + own) / b->pool_cores / BUSY_STEP,
+                   load_a > load_b ? NUMA_MORE_LOAD : NUMA_BUSIER);
+    LESS_IS_BETTER(load_a, load_b, NUMA_MORE_LOAD);
     LESS_IS_BETTER(b->free_kb, a->free_kb, NUMA_LESS_FREE_MEMORY);
     LESS_IS_BETTER(a->nodes, b->nodes, NUMA_HIGHER_NUMBERS);
 
@@ -133,13 +307,15 @@ numa_flaw numa_worse(const numa_request *request, const numa_set *a,
 struct search {
     const numa_host *host;
     const numa_request *request;
+    uint64_t nodes;             /* Those that a set may have. */
     uint32_t cores;
     numa_choice *choice;
 };
 
-static bool fits(const struct search *s, const numa_set *set)
+/* Adding to such a set only makes it worse. */
+static bool is_enough(const struct search *s, const numa_set *set)
 {
-    return !misfit(s->request->memkb, s->cores, set);
+    return set->free_kb >= s->request->memkb && set->cores >= s->cores;
 }
 
 static void keep_better(const struct search *s, numa_set *kept,
@@ -149,22 +325,32 @@ static void keep_better(const struct search *s, numa_set *kept,
         *kept = *set;
 }
 
-static void offer(const struct search *s, const numa_set *set)
+static void offer(const struct search *s, numa_set set)
 {
+    const numa_set *best = &s->choice->best;
+    uint64_t nodes = set.nodes;
     unsigned int node;
 
-    keep_better(s, &s->choice->best, set);
-    numa_for_each_node(node, set->nodes)
-        keep_better(s, &s->choice->best_with[node], set);
+    if (set.cores < s->cores)
+        return;
+
+    /* Rating a spill takes time, so leave out the sets that cannot win. */
+    if (set.free_kb < s->request->memkb &&
+        (s->request->whole || (best->nodes && !best->out_of_reach &&
+                               spread_of(s->request, &set) > best->spread)))
+        return;
+
+    rate(s->host, s->request, &set);
+    keep_better(s, &s->choice->best, &set);
+    for_each_set_node(node, nodes)
+        keep_better(s, &s->choice->best_with[node], &set);
 }
 
-/* Adding to a set that fits only makes it worse. */
 static void try_all(const struct search *s, numa_set set, uint64_t others)
 {
-    if (fits(s, &set)) {
-        offer(s, &set);
+    offer(s, set);
+    if (is_enough(s, &set))
         return;
-    }
 
     while (others) {
         unsigned int node = __builtin_ctzll(others);
@@ -191,16 +377,17 @@ static double shortfall(const struct search *s, const numa_set *set)
 /* Grows a set by the nearest node that helps, or by the one that helps most. */
 static void grow(const struct search *s, unsigned int seed, bool nearest_first)
 {
-    numa_set set = numa_set_of(s->host, BIT(seed));
+    numa_set set = with_node(s->host, (numa_set){ 0 }, seed,
+                             reach_of(s->host, 0, seed));
     uint32_t reach[NUMA_MAX_NODES] = { 0 };
     unsigned int node, added = seed;
 
-    while (!fits(s, &set)) {
+    for (offer(s, set); !is_enough(s, &set); offer(s, set)) {
         double now = shortfall(s, &set), least = now;
         unsigned int last = added;
         numa_set next = { 0 };
 
-        numa_for_each_node(node, s->host->eligible & ~set.nodes) {
+        numa_for_each_node(node, s->nodes & ~set.nodes) {
             numa_set trial;
             double missing;
             bool better;
@@ -219,8 +406,10 @@ static void grow(const struct search *s, unsigned int seed, bool nearest_first)
                 better = trial.diameter < next.diameter;
             else if (missing != least)
                 better = missing < least;
+            else if (trial.diameter != next.diameter)
+                better = trial.diameter < next.diameter;
             else
-                better = numa_worse(s->request, &next, &trial);
+                better = s->host->node[node].busy < s->host->node[added].busy;
 
             if (better) {
                 next = trial;
@@ -233,29 +422,106 @@ static void grow(const struct search *s, unsigned int seed, bool nearest_first)
             return;
         set = next;
     }
-
-    offer(s, &set);
 }
 
 void numa_choose(const numa_host *host, const numa_request *request,
                  numa_choice *choice)
 {
-    const struct search s = {
-        host, request, cores_needed(host, request), choice
+    struct search s = {
+        host, request, host->eligible, cores_needed(host, request), choice
     };
-    unsigned int seed;
+    unsigned int node;
 
     memset(choice, 0, sizeof(*choice));
 
-    if (__builtin_popcountll(host->eligible) <= EXHAUSTIVE_NODES) {
-        try_all(&s, (numa_set){ 0 }, host->eligible);
+    if (numa_free_kb(host, NUMA_ALL_NODES) < request->memkb)
+        return;
+
+    /* A node without CPUs is in a home only if memory may not spill to it. */
+    numa_for_each_node(node, request->whole ? 0 : host->eligible) {
+        if (!host->node[node].cores)
+            s.nodes &= ~NUMA_NODE(node);
+    }
+
+    if (__builtin_popcountll(s.nodes) <= EXHAUSTIVE_NODES) {
+        try_all(&s, (numa_set){ 0 }, s.nodes);
         return;
     }
 
-    numa_for_each_node(seed, host->eligible) {
-        grow(&s, seed, true);
-        grow(&s, seed, false);
+    numa_for_each_node(node, s.nodes) {
+        grow(&s, node, true);
+        grow(&s, node, false);
     }
+}
+
+static uint64_t shortfall_on(const numa_host *now, const numa_host *possible,
+                             uint64_t nodes, uint64_t memkb)
+{
+    uint64_t most = numa_free_kb(possible, nodes);
+
+    return lacking(memkb < most ? memkb : most, numa_free_kb(now, nodes));
+}
+
+static uint64_t shortfall_of_choice(const numa_host *now,
+                                    const numa_host *possible,
+                                    const numa_request *request)
+{
+    numa_choice choice;
+    numa_set ideal;
+    numa_flaw flaw;
+
+    numa_choose(possible, request, &choice);
+    ideal = choice.best;
+    numa_choose(now, request, &choice);
+
+    if (ideal.nodes && choice.best.nodes) {
+        flaw = numa_worse(request, &choice.best, &ideal);
+        if (flaw == NUMA_NO_WORSE || flaw == NUMA_LESS_FREE_MEMORY ||
+            flaw == NUMA_HIGHER_NUMBERS)
+            return 0;
+    }
+
+    return shortfall_on(now, possible, ideal.nodes, request->memkb);
+}
+
+uint64_t numa_shortfall(const numa_host *now, const numa_host *possible,
+                        const numa_request *request)
+{
+    uint64_t at_home, exact = 0;
+    uint64_t anywhere = shortfall_on(now, possible, NUMA_ALL_NODES,
+                                     request->memkb);
+    unsigned int node;
+
+    /* It will be refused whatever comes free. */
+    if (request->whole &&
+        numa_free_kb(possible, request->nodes ?: possible->eligible) <
+        request->memkb)
+        return 0;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        exact += shortfall_on(now, possible, NUMA_NODE(node),
+                              request->exact_kb[node]);
+
+    at_home = request->nodes
+              ? shortfall_on(now, possible, request->nodes, request->memkb)
+              : shortfall_of_choice(now, possible, request);
+    if (at_home < exact)
+        at_home = exact;
+
+    return at_home > anywhere ? at_home : anywhere;
+}
+
+bool numa_may_encroach(const numa_host *host, uint64_t nodes, uint64_t memkb,
+                       uint64_t guarded)
+{
+    unsigned int node;
+
+    numa_for_each_node(node, nodes & guarded) {
+        if (host->node[node].free_kb < memkb)
+            return true;
+    }
+
+    return guarded && numa_free_kb(host, nodes) < memkb;
 }
 
 /*

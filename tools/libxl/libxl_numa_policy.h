@@ -11,36 +11,52 @@
 #include <stdint.h>
 
 #define NUMA_MAX_NODES   64
+#define NUMA_ALL_NODES   (~UINT64_C(0))
+#define NUMA_NODE(node)  (UINT64_C(1) << (node))
 #define NUMA_UNREACHABLE 255 /* As a distance. */
 
 #define numa_for_each_node(node, nodes)                                  \
     for ((node) = 0; (node) < NUMA_MAX_NODES; (node)++)                  \
         if ((nodes) >> (node) & 1)
 
+/* Loads are in thousandths: of a vcpu, or for busy, of a CPU's time. */
 typedef struct {
     uint64_t eligible;          /* The nodes that may be chosen. */
     struct {
         uint64_t free_kb;       /* What a new domain can really get. */
         uint32_t cores;         /* With a CPU that the domain may use. */
         uint32_t pool_cores;    /* With a CPU in the cpupool. */
-        uint64_t load;          /* In thousandths of a vcpu. */
+        uint64_t load;          /* The online vcpus that belong here. */
+        uint64_t busy;          /* The CPU time that vcpus here have used. */
     } node[NUMA_MAX_NODES];
     uint8_t distance[NUMA_MAX_NODES][NUMA_MAX_NODES];
 } numa_host;
 
 typedef struct {
-    uint64_t nodes;
-    uint32_t vcpus;
+    uint64_t nodes;             /* Its node affinity. */
+    uint32_t vcpus;             /* Online. */
+    uint32_t busy;
+    uint64_t busy_nodes;        /* Where its vcpus prefer to run. */
 } numa_domain;
 
 typedef struct {
-    uint64_t nodes, free_kb, load;
+    uint64_t nodes, free_kb, load, busy;
     uint32_t cores, pool_cores, diameter;
+
+    /* As the home of one domain; set by numa_rate(). */
+    uint32_t spread;            /* Even striping over so many is as local. */
+    uint32_t spill;             /* How far its other memory is; 0 if none. */
+    uint32_t device_distance;
+    bool out_of_reach;
 } numa_set;
 
 typedef struct {
     uint64_t memkb;
-    uint32_t vcpus;
+    uint32_t vcpus;             /* Online. */
+    bool whole;                 /* No memory may spill out of the set. */
+    uint64_t devices;           /* The nodes of its PCI devices. */
+    uint64_t nodes;             /* Not 0: these are given, not to be chosen. */
+    uint64_t exact_kb[NUMA_MAX_NODES]; /* vNUMA: memory that must be there. */
 } numa_request;
 
 /* Why one set is worse than another; the first criterion that differs. */
@@ -54,6 +70,8 @@ typedef enum {
     NUMA_MORE_LOAD,
     NUMA_LESS_FREE_MEMORY,
     NUMA_HIGHER_NUMBERS,
+    NUMA_FURTHER_FROM_DEVICES,
+    NUMA_BUSIER,
 } numa_flaw;
 
 typedef struct {
@@ -68,17 +86,34 @@ typedef struct {
 #pragma GCC visibility push(default)
 #endif
 
-/* Spreads each domain's vcpus over its nodes, by their pool_cores. */
+/* Spreads each domain's load over its nodes, by their pool_cores. */
 void numa_add_load(numa_host *host, const numa_domain *domains, size_t nr);
 
-numa_set numa_set_of(const numa_host *host, uint64_t nodes);
+uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
+/* Takes free memory from the nodes in turn, as Xen does.  Returns what lacks. */
+uint64_t numa_take(numa_host *host, uint64_t nodes, uint64_t memkb);
+/* Likewise from the other nodes, the nearest first. */
+void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb);
+
+numa_set numa_rate(const numa_host *host, const numa_request *request,
+                   uint64_t nodes);
 numa_flaw numa_misfit(const numa_host *host, const numa_request *request,
                       const numa_set *set);
-/* For two sets that fit. */
+/* For two rated sets that fit. */
 numa_flaw numa_worse(const numa_request *request, const numa_set *a,
                      const numa_set *b);
 void numa_choose(const numa_host *host, const numa_request *request,
                  numa_choice *choice);
+
+/*
+ * How much more memory has to come free before the domain does as well on the
+ * host as it is now, as it would on that host with all the memory possible.
+ */
+uint64_t numa_shortfall(const numa_host *now, const numa_host *possible,
+                        const numa_request *request);
+/* Could building the domain take more than is free on a guarded node? */
+bool numa_may_encroach(const numa_host *host, uint64_t nodes, uint64_t memkb,
+                       uint64_t guarded);
 
 #pragma GCC visibility pop
 

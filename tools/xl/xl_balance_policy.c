@@ -29,6 +29,9 @@
 #define LEAST_STRAY_KB (2 << 10)
 #define SWAP_ROUNDS    64
 
+/* Copying all of a guest is worth it if 1 part in so many is stray for good. */
+#define RESETTLE_STRAY 8
+
 #define BIT(node) (UINT64_C(1) << (node))
 #define for_each_node(node) for ((node) = 0; (node) < BALANCE_NODES; (node)++)
 
@@ -363,35 +366,60 @@ static bool gather(struct plan *p)
     return true;
 }
 
-/* Placement gives a guest several nodes when no single one has the room. */
-static void narrow(struct plan *p, size_t guest)
+/* Puts all of a guest on one node, if that has the memory and the CPU time. */
+static bool unite(struct plan *p, size_t guest, balance_kind kind, int to)
 {
     const balance_guest *g = &p->guests[guest];
     int64_t shares[BALANCE_SAMPLES][BALANCE_NODES] = { { 0 } };
-    balance_node *node = &p->node[g->main_node];
+    uint64_t need_kb = g->memkb - (to == g->main_node ? g->main_kb : 0);
+    balance_node *node = &p->node[to];
     int s, other;
 
-    if (!(g->nodes & (g->nodes - 1)) || !(g->nodes & BIT(g->main_node)) ||
-        g->keeps_nodes || g->vcpus > node->cores ||
-        node->free_kb + g->main_kb < g->memkb + SPARE_KB || !is_free(p, guest))
-        return;
+    if (!node->cores || g->vcpus > node->cores ||
+        node->free_kb < need_kb + SPARE_KB)
+        return false;
 
     for (s = 0; s < BALANCE_SAMPLES; s++) {
         spread(p->node, g->nodes, g->load[s], shares[s]);
-        if (p->over[s][g->main_node] - shares[s][g->main_node] + g->load[s] > 0)
-            return;
+        if (p->over[s][to] - shares[s][to] + g->load[s] > 0)
+            return false;
     }
 
     for (s = 0; s < BALANCE_SAMPLES; s++) {
         for_each_node(other)
             p->over[s][other] -= shares[s][other];
-        p->over[s][g->main_node] += g->load[s];
+        p->over[s][to] += g->load[s];
     }
 
-    node->free_kb -= g->memkb - g->main_kb;
-    p->moves[p->nr_moves++] = (balance_move){
-        .kind = BALANCE_NARROW, .guest = guest, .to = g->main_node,
-    };
+    node->free_kb -= need_kb;
+    p->moves[p->nr_moves++] =
+        (balance_move){ .kind = kind, .guest = guest, .to = to };
+
+    return true;
+}
+
+/*
+ * A guest that no single node could hold when it was placed has several nodes,
+ * or one node and much stray memory.  gather() has found no room for the latter.
+ */
+static void reconsider(struct plan *p, size_t guest)
+{
+    const balance_guest *g = &p->guests[guest];
+    int to;
+
+    if (g->keeps_nodes || !is_free(p, guest))
+        return;
+
+    if (g->nodes & (g->nodes - 1)) {
+        if (g->nodes & BIT(g->main_node))
+            unite(p, guest, BALANCE_NARROW, g->main_node);
+    } else if (g->stray_kb >= LEAST_STRAY_KB &&
+               g->stray_kb >= g->memkb / RESETTLE_STRAY) {
+        for_each_node(to) {
+            if (!(g->nodes & BIT(to)) && unite(p, guest, BALANCE_RESETTLE, to))
+                break;
+        }
+    }
 }
 
 size_t balance_plan(const balance_node nodes[BALANCE_NODES],
@@ -421,7 +449,7 @@ size_t balance_plan(const balance_node nodes[BALANCE_NODES],
         continue;
 
     for (guest = 0; guest < nr && p.nr_moves < BALANCE_MOVES; guest++)
-        narrow(&p, guest);
+        reconsider(&p, guest);
 
     return p.nr_moves;
 }

@@ -43,6 +43,7 @@ typedef enum {
     BALANCE_SWAP,   /* Likewise, and other takes its place. */
     BALANCE_GATHER, /* guest's stray memory comes home. */
     BALANCE_NARROW, /* guest gives up its other nodes for its main one. */
+    BALANCE_RESETTLE, /* guest leaves a node that cannot hold all of it. */
 } balance_kind;
 
 typedef struct {

@@ -111,7 +111,7 @@ static int sample_domain(struct watched_domain *w, const libxl_dominfo *info)
     if (home_of(&d, &reach) != g->nodes || w->seen_at > w->stuck_at + RETRY_S)
         w->stuck_kb = 0;
     g->nodes = home_of(&d, &reach);
-    g->vcpus = info->vcpu_max_id + 1;
+    g->vcpus = info->vcpu_online;
     count_memory(w, &d);
 
     w->left_alone = why_fixed(info->domid, &d, &reach);

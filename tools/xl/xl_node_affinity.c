@@ -60,14 +60,20 @@ static char *format_ranges(uint64_t nodes)
     return text;
 }
 
-char *format_nodes(const libxl_bitmap *nodemap)
+static uint64_t present_nodes(const libxl_bitmap *nodemap)
 {
     uint64_t nodes = 0;
     int node;
 
     for (node = 0; node < NODELIST_MAX_NODES; node++)
         nodes |= (uint64_t)libxl_bitmap_test(nodemap, node) << node;
-    nodes &= host_nodes();
+
+    return nodes & host_nodes();
+}
+
+char *format_nodes(const libxl_bitmap *nodemap)
+{
+    uint64_t nodes = present_nodes(nodemap);
 
     return nodes == host_nodes() ? xstrdup("all") : format_ranges(nodes);
 }
@@ -161,6 +167,36 @@ void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info)
     free(words);
 }
 
+/*
+ * After "xl config-update", the next reboot goes by that command's file, and
+ * not by libxl's record of the domain.  So a later choice goes into both.
+ */
+int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap)
+{
+    char *nodes, *text;
+    uint8_t *old;
+    int length, rc;
+
+    rc = libxl_userdata_retrieve(ctx, domid, "xl", &old, &length);
+    if (rc || !length)
+        return rc;
+
+    if (!nodemap)
+        nodes = xstrdup("auto");
+    else if (libxl_bitmap_is_full(nodemap))
+        nodes = xstrdup("all");
+    else
+        nodes = format_ranges(present_nodes(nodemap));
+
+    xasprintf(&text, "%.*s\nnode_affinity = \"%s\"\n", length, old, nodes);
+    rc = libxl_userdata_store(ctx, domid, "xl", (uint8_t *)text, strlen(text));
+
+    free(text);
+    free(nodes);
+    free(old);
+    return rc;
+}
+
 static int show_node_affinity(uint32_t domid)
 {
     bool is_explicit = false;
@@ -201,7 +237,8 @@ static int set_node_affinity(uint32_t domid, char **words, int nr_words)
     if (dryrun_only) {
         printf("nodemap: %s\n", nodes);
     } else {
-        if (libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap, !automatic))
+        if (libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap, !automatic) ||
+            amend_updated_config(domid, automatic ? NULL : &nodemap))
             goto out;
         printf("Node affinity of domain %u is now %s. "
                "Its memory stays where it is.\n", domid, nodes);

@@ -20,6 +20,12 @@ enum nodelist_kind parse_nodes(const char *what, char *const *words,
 /* Reads node_affinity=.  Exits if it is not valid. */
 void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info);
 
+/*
+ * Repeats a choice of nodes, or NULL for "auto", in the config that
+ * "xl config-update" has left for the next reboot, if there is one.
+ */
+int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap);
+
 /* The caller frees these. */
 char *format_nodes(const libxl_bitmap *nodemap);
 char *format_node_affinity(uint32_t domid);

@@ -84,7 +84,7 @@ static void explain_move(const struct options *o, const balance_move *move,
     }
 
     print_domain(o->dry_run ? "Would move " : "Moving ", a->domid);
-    if (move->kind == BALANCE_NARROW) {
+    if (move->kind == BALANCE_NARROW || move->kind == BALANCE_RESETTLE) {
         printf(" from several nodes to node %u, which now has room for all of "
                "it\n", move->to);
         return;

@@ -113,23 +113,16 @@ uint32_t parse_count(const char *what, const char *text, uint32_t most)
 static bool has_room(uint32_t domid, const libxl_bitmap *nodemap,
                      uint64_t need_memkb)
 {
-    uint64_t free_memkb = 0;
-    int i, nr;
-    libxl_node_load *nodes = libxl_list_node_load(ctx, &nr);
+    uint64_t free_memkb;
 
-    if (!nodes)
+    if (libxl_numa_available_memory(ctx, nodemap, &free_memkb))
         return false;
-
-    for (i = 0; i < nr; i++) {
-        if (libxl_bitmap_test(nodemap, nodes[i].node))
-            free_memkb += nodes[i].free_memkb;
-    }
-    libxl_node_load_list_free(nodes, nr);
 
     if (free_memkb < need_memkb)
         fprintf(stderr, "Cannot move domain %u: it needs %"PRIu64" MiB there, "
-                "and only %"PRIu64" MiB are free.\n", domid,
-                (need_memkb + 1023) / 1024, free_memkb / 1024);
+                "and only %"PRIu64" MiB are free%s.\n", domid,
+                (need_memkb + 1023) / 1024, free_memkb / 1024,
+                autoballoon ? " or can be had from domain 0" : "");
 
     return free_memkb >= need_memkb;
 }
@@ -244,14 +237,40 @@ static int move_by_migration(uint32_t domid, libxl_domain_locality *before,
     return rc;
 }
 
+static bool has_nodes(uint32_t domid, const libxl_bitmap *nodemap)
+{
+    char *wanted = format_nodes(nodemap), *has = format_node_affinity(domid);
+    bool same = !strcmp(wanted, has);
+
+    free(has);
+    free(wanted);
+    return same;
+}
+
 static int move_in_place(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate)
 {
     libxl_numa_move_report report;
-    int rc;
+    uint8_t *updated = NULL;
+    int length = 0, rc;
+
+    /* This goes first, as the choice stands even if the move is interrupted. */
+    rc = libxl_userdata_retrieve(ctx, domid, "xl", &updated, &length);
+    if (!rc)
+        rc = amend_updated_config(domid, nodemap);
+    if (rc) {
+        free(updated);
+        return rc;
+    }
 
     rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, rate, &report,
                                     NULL);
     print_move_report(domid, &report, rc);
+
+    if (rc && length && !has_nodes(domid, nodemap) &&
+        libxl_userdata_store(ctx, domid, "xl", updated, length))
+        fprintf(stderr, "Domain %u will still take those nodes when it "
+                "reboots.\n", domid);
+    free(updated);
 
     return rc ?: report.no_room_memkb ? ERROR_NOMEM : 0;
 }
@@ -327,6 +346,7 @@ int main_numa_move(int argc, char **argv)
     }
 
     domid = find_domain(argv[optind++]);
+    libxl_set_autoballoon(ctx, autoballoon);
 
     libxl_bitmap_init(&nodemap);
     if (parse_nodes("nodes", argv + optind, argc - optind, &nodemap) ==

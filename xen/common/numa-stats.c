@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* XEN_DOMCTL_get_numa_stats.  No scope takes longer for a larger domain. */
+/* XEN_DOMCTL_get_numa_stats.  No scope walks a domain's pages. */
 
 #include <xen/guest_access.h>
+#include <xen/numa-history.h>
 #include <xen/numa-stats.h>
 #include <xen/sched.h>
 
@@ -30,17 +31,44 @@ static int domain_stats(const struct domain *d,
 static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     const struct vcpu *v = domain_vcpu(d, op->index);
-    uint64_t figures[XEN_NUMA_VCPU_HOME_NS + 1];
+    uint64_t figures[XEN_NUMA_VCPU_NODES + 1];
     struct vcpu_locality counters;
 
     if ( !v )
         return -ENOENT;
 
+    cpupool_lock_acquire();
     sched_locality_get(v, &counters);
+    figures[XEN_NUMA_VCPU_NODES] = sched_preferred_nodes(v);
+    cpupool_lock_release();
+
+    if ( op->scope == XEN_NUMA_SCOPE_RUN_NS )
+        return reply(op, counters.node_time, last_node(node_online_map) + 1);
+
     figures[XEN_NUMA_VCPU_RUN_NS] = counters.run_time;
     figures[XEN_NUMA_VCPU_AWAY_NS] = counters.away_time;
     figures[XEN_NUMA_VCPU_MOVES] = counters.moves;
     figures[XEN_NUMA_VCPU_HOME_NS] = counters.home_time;
+
+    return reply(op, figures, ARRAY_SIZE(figures));
+}
+
+static int local_stats(struct domain *d, struct xen_domctl_numa_stats *op)
+{
+    uint64_t figures[XEN_NUMA_LOCAL_INTERVAL_NS + 1];
+    struct numa_sample then, now;
+
+    BUILD_BUG_ON(NUMA_HISTORY_SPAN != XEN_NUMA_RECENT_NS);
+
+    if ( op->index )
+        return -EINVAL;
+
+    numa_history_get(d, &then, &now);
+    figures[XEN_NUMA_LOCAL_RUN_NS] = now.run_time;
+    figures[XEN_NUMA_LOCAL_NS] = now.local_time;
+    figures[XEN_NUMA_LOCAL_RECENT_RUN_NS] = now.run_time - then.run_time;
+    figures[XEN_NUMA_LOCAL_RECENT_NS] = now.local_time - then.local_time;
+    figures[XEN_NUMA_LOCAL_INTERVAL_NS] = max(now.when - then.when, 0L);
 
     return reply(op, figures, ARRAY_SIZE(figures));
 }
@@ -73,7 +101,11 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
         return domain_stats(d, op);
 
     case XEN_NUMA_SCOPE_VCPU:
+    case XEN_NUMA_SCOPE_RUN_NS:
         return vcpu_stats(d, op);
+
+    case XEN_NUMA_SCOPE_LOCAL:
+        return local_stats(d, op);
 
     case XEN_NUMA_SCOPE_PAGES:
     case XEN_NUMA_SCOPE_FREE_PAGES:

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Each vCPU's time away from home, and its moves between nodes.
+ * Each vCPU's time on each node and away from home, and its moves between nodes.
  *
  * Whether a vCPU is away changes only when its unit is assigned to another
  * node, or gets another home.  The counters are brought up to date then, with
@@ -26,6 +26,7 @@ static void catch_up(const struct vcpu *v, struct vcpu_locality *counters)
     if ( run_time <= counters->run_time )
         return;
 
+    counters->node_time[counters->node] += run_time - counters->run_time;
     if ( counters->home )
         counters->home_time += run_time - counters->run_time;
     if ( counters->away )
@@ -54,7 +55,8 @@ void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters)
 {
     spinlock_t *lock;
 
-    cpupool_lock_acquire();
+    ASSERT(cpupool_lock_is_held());
+
     rcu_read_lock(&sched_res_rculock);
     lock = unit_schedule_lock_irq(v->sched_unit);
 
@@ -63,7 +65,35 @@ void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters)
 
     unit_schedule_unlock_irq(lock, v->sched_unit);
     rcu_read_unlock(&sched_res_rculock);
-    cpupool_lock_release();
+}
+
+/*
+ * The nodes of the vCPU's home or, if it has none, of all the CPUs that it may
+ * use.  The affinities are read without the runqueue lock, so a change that is
+ * under way may be seen in part.
+ */
+unsigned long sched_preferred_nodes(const struct vcpu *v)
+{
+    const struct sched_unit *unit = v->sched_unit;
+    unsigned long allowed = 0, preferred = 0;
+    unsigned int cpu;
+
+    ASSERT(cpupool_lock_is_held());
+
+    if ( !v->domain->cpupool )
+        return 0;
+
+    for_each_cpu ( cpu, v->domain->cpupool->cpu_valid )
+    {
+        if ( !cpumask_test_cpu(cpu, unit->cpu_hard_affinity) )
+            continue;
+
+        __set_bit(cpu_to_node(cpu), &allowed);
+        if ( cpumask_test_cpu(cpu, unit->cpu_soft_affinity) )
+            __set_bit(cpu_to_node(cpu), &preferred);
+    }
+
+    return preferred ?: allowed;
 }
 
 /*

@@ -3,6 +3,7 @@
 #ifndef __XEN_LOCALITY_H__
 #define __XEN_LOCALITY_H__
 
+#include <xen/numa.h>
 #include <xen/types.h>
 
 struct sched_unit;
@@ -17,12 +18,17 @@ struct vcpu_locality {
     /* Since then. */
     uint8_t node;
     bool home, away;            /* Neither, without a home. */
+
+    uint64_t node_time[MAX_NUMNODES];   /* run_time, by node. */
 };
 
 #ifdef CONFIG_NODE_AFFINITY
 
 void sched_locality_update(const struct sched_unit *unit, unsigned int node);
+
+/* The caller of these two holds the cpupool lock. */
 void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters);
+unsigned long sched_preferred_nodes(const struct vcpu *v);
 
 /* The unit is being assigned to a CPU on @node. */
 #define sched_locality_assign(unit, new_node)                   \

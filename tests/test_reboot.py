@@ -1,0 +1,72 @@
+"""What a guest keeps when it reboots: its memory on its nodes, and the choice of them."""
+
+import shlex
+
+import pytest
+
+from tests.lab import xl
+
+REBOOT = "labctl shutdown $(xl domid g1) 1"
+UNTIL_GONE = "while xl domid g1 >/dev/null 2>&1; do :; done"
+
+
+@pytest.fixture
+def host(lab, sched):
+    return lab(sched=sched)
+
+
+def create_watched(host, **settings):
+    """With the xl that reboots it."""
+    host.run(xl.create_command(xl.load_config(1, **settings)).replace("-qe", "-q"))
+
+
+def wait_until_back(host):
+    waits = "grep -c 'Waiting for domain' /var/log/xen/xl-g1.log"
+    xl.wait_for("g1 to come back", lambda: host.attempt(waits).out == "2\n", timeout=60)
+
+
+@pytest.mark.parametrize("rival", [{}, pytest.param({"node_affinity": 1}, marks=pytest.mark.slow)])
+def test_a_strict_guest_keeps_its_memory_from_a_new_guest(host, rival):
+    xl.create(host, 9, flags="-p", node_affinity=0, vcpus=12, memory=8)
+    create_watched(host, node_affinity=1, node_memory="strict", memory=xl.free_mib(host)[1] - 40)
+    create = xl.create_command(xl.load_config(2, memory=200, **rival), "-p")
+
+    host.run(f"{REBOOT}; {UNTIL_GONE}; {create}")
+
+    wait_until_back(host)
+    assert list(xl.pages_by_node(host, "g1")) == [1]
+    assert xl.share_on(host, "g2", 0) > 0.8
+
+
+@pytest.mark.slow
+def test_a_strict_guest_keeps_its_memory_from_the_balancer(host):
+    create_watched(
+        host, node_affinity=1, node_memory="strict", memory=xl.free_mib(host)[1] - 40, vcpus=1
+    )
+    xl.create(host, 2, node_affinity=1, memory=200)
+
+    plan = host.run(f"(sleep 2; {REBOOT}) & xl numa-balance -i 1; wait")
+
+    wait_until_back(host)
+    assert list(xl.pages_by_node(host, "g1")) == [1], plan
+
+
+@pytest.mark.parametrize(
+    ("command", "placement"),
+    [
+        ("numa-move g1 1", "hand"),
+        pytest.param("node-affinity g1 1", "hand", marks=pytest.mark.slow),
+        pytest.param("node-affinity g1 auto", "auto", marks=pytest.mark.slow),
+    ],
+)
+def test_a_choice_made_after_config_update_is_kept(host, command, placement):
+    xl.create(host, 9, flags="-p", node_affinity=0, vcpus=12, memory=8)
+    create_watched(host, node_affinity=0)
+    update = shlex.quote(xl.load_config(1, node_affinity=0, vcpus=3))
+    host.run(f"printf %s {update} >/tmp/new.cfg; xl config-update g1 /tmp/new.cfg")
+
+    host.run(f"xl {command}; {REBOOT}")
+
+    wait_until_back(host)
+    assert (xl.listed(host, "g1")["placement"], len(xl.vcpu_list(host, "g1"))) == (placement, 3)
+    assert list(xl.pages_by_node(host, "g1")) == [1]

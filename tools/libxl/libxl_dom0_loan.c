@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/*
+ * Borrowing memory from a dom0 that is ballooned automatically.
+ *
+ * Such a dom0 owns nearly all memory, and cannot be asked to give up pages of a
+ * particular node.  To free enough on one node, libxl shrinks dom0 by more than
+ * the host as a whole lacks.  Once the new domain has taken its memory, the loan
+ * is repaid from what is still free, which is on the other nodes.
+ *
+ * There is one debt for the host.  It is kept in xenstore, and changes in the
+ * same transaction as dom0's target.  A growing dom0 takes pages from every
+ * node, so the debt is repaid only when no reservation is held: by the last of
+ * several borrowers to finish, or after a kill, by the next.
+ */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_dom0_loan.h"
+#include "libxl_numa_host.h"
+
+#define TARGET_PATH "/local/domain/0/memory/target"
+#define DEBT_PATH   "/libxl/0/numa/borrowed-memkb"
+
+#define MIB 1024
+
+/* Repaying after a creation leaves this free, for Xen's own allocations. */
+#define XEN_HEADROOM_KB (4 * MIB)
+
+void libxl_set_autoballoon(libxl_ctx *ctx, bool autoballoon)
+{
+    libxl__ctx_lock(ctx);
+    ctx->autoballoon = autoballoon;
+    libxl__ctx_unlock(ctx);
+}
+
+void libxl__dom0_target_was_set(libxl__gc *gc, int64_t target_memkb,
+                                bool relative)
+{
+    if (!relative) {
+        /* Repaying would take dom0 past the size that was just asked for. */
+        libxl__xs_rm_checked(gc, XBT_NULL, DEBT_PATH);
+        CTX->autoballooned_kb = 0;
+    } else if (target_memkb < 0) {
+        CTX->autoballoon = true;
+        CTX->autoballooned_kb -= target_memkb;
+    }
+}
+
+/* What dom0's kernel could not free without swapping, if that can be known. */
+static uint64_t memkb_in_use(libxl__gc *gc, uint64_t current_kb)
+{
+    uint64_t available_kb = current_kb;
+    char line[128];
+    FILE *meminfo = fopen("/proc/meminfo", "re");
+
+    if (!meminfo)
+        return 0;
+
+    while (fgets(line, sizeof(line), meminfo) &&
+           sscanf(line, "MemAvailable: %"SCNu64, &available_kb) != 1)
+        continue;
+
+    fclose(meminfo);
+    return current_kb - min(current_kb, available_kb);
+}
+
+int libxl__dom0_read_memory(libxl__gc *gc, libxl__dom0_memory *dom0)
+{
+    libxl_physinfo host;
+    libxl_dominfo info;
+    uint64_t in_use_kb;
+    int rc;
+
+    libxl_physinfo_init(&host);
+    libxl_dominfo_init(&info);
+
+    rc = libxl__get_memory_target(gc, 0, &dom0->target_kb, NULL);
+    if (rc) goto out;
+
+    rc = libxl_get_physinfo(CTX, &host);
+    if (rc) goto out;
+
+    rc = libxl_domain_info(CTX, &info, 0);
+    if (rc) goto out;
+
+    /*
+     * A dom0 that booted with all memory keeps tables for all of it, which take
+     * 1/64.  It also needs some room beyond what it uses at this moment.
+     */
+    dom0->current_kb = info.current_memkb;
+    in_use_kb = memkb_in_use(gc, dom0->current_kb);
+    dom0->floor_kb = max_t(uint64_t,
+                           256 * MIB + host.total_pages * KB_A_PAGE / 32,
+                           128 * MIB + in_use_kb + in_use_kb / 8);
+
+ out:
+    libxl_dominfo_dispose(&info);
+    libxl_physinfo_dispose(&host);
+    return rc;
+}
+
+static int read_memkb(libxl__gc *gc, xs_transaction_t t, const char *path,
+                      uint64_t *memkb_r)
+{
+    const char *text = NULL;
+    int rc = libxl__xs_read_checked(gc, t, path, &text);
+
+    *memkb_r = text ? strtoull(text, NULL, 10) : 0;
+    return rc;
+}
+
+/*
+ * Lowers the target by lower_kb, and adds owed_kb to the debt.  Then, unless
+ * ceiling_kb is 0, repays as much as keeps the target within that, and cancels
+ * the rest: new domains have taken it.
+ */
+static int update_loan(libxl__gc *gc, uint64_t lower_kb, uint64_t owed_kb,
+                       uint64_t ceiling_kb)
+{
+    xs_transaction_t t = XBT_NULL;
+    uint64_t target_kb, debt_kb;
+    int rc;
+
+    for (;;) {
+        rc = libxl__xs_transaction_start(gc, &t);
+        if (rc) goto out;
+
+        rc = read_memkb(gc, t, TARGET_PATH, &target_kb);
+        if (rc) goto out;
+
+        rc = read_memkb(gc, t, DEBT_PATH, &debt_kb);
+        if (rc) goto out;
+
+        if (target_kb < lower_kb + LIBXL_MIN_DOM0_MEM) {
+            LOG(ERROR, "Domain 0's memory target is too low to borrow from");
+            rc = ERROR_NOMEM;
+            goto out;
+        }
+
+        target_kb -= lower_kb;
+        debt_kb += owed_kb;
+        if (ceiling_kb) {
+            if (target_kb < ceiling_kb)
+                target_kb = min(target_kb + debt_kb, ceiling_kb);
+            debt_kb = 0;
+        }
+
+        rc = libxl__xs_printf(gc, t, TARGET_PATH, "%"PRIu64, target_kb);
+        if (rc) goto out;
+
+        rc = libxl__xs_printf(gc, t, DEBT_PATH, "%"PRIu64, debt_kb);
+        if (rc) goto out;
+
+        rc = libxl__xs_transaction_commit(gc, &t);
+        if (rc <= 0) goto out;
+    }
+
+ out:
+    libxl__xs_transaction_abort(gc, &t);
+    return rc;
+}
+
+int libxl__dom0_borrow(libxl__gc *gc, uint64_t memkb)
+{
+    LOG(DEBUG, "Borrowing %"PRIu64" KiB from domain 0", memkb);
+
+    return update_loan(gc, memkb, memkb, 0);
+}
+
+/* The size that dom0 would have with all of the memory that is not claimed. */
+static int largest_dom0(libxl__gc *gc, uint64_t *memkb_r)
+{
+    libxl_physinfo host;
+    libxl_dominfo info;
+    int rc;
+
+    libxl_physinfo_init(&host);
+    libxl_dominfo_init(&info);
+
+    rc = libxl_domain_info(CTX, &info, 0);
+    if (rc) goto out;
+
+    rc = libxl_get_physinfo(CTX, &host);
+    if (rc) goto out;
+
+    *memkb_r = info.current_memkb + KB_A_PAGE *
+               (host.free_pages - min(host.free_pages, host.outstanding_pages));
+
+ out:
+    libxl_dominfo_dispose(&info);
+    libxl_physinfo_dispose(&host);
+    return rc;
+}
+
+static int repay(libxl__gc *gc, uint64_t owed_kb, uint64_t headroom_kb)
+{
+    uint64_t debt_kb, ceiling_kb = 0;
+    libxl__flock *lock = NULL;
+    int nr_reservations, rc;
+
+    rc = read_memkb(gc, XBT_NULL, DEBT_PATH, &debt_kb);
+    if (rc || !(debt_kb + owed_kb)) goto out;
+
+    lock = libxl__numa_lock_host(gc);
+    if (!lock) {
+        rc = ERROR_LOCK_FAIL;
+        goto out;
+    }
+
+    libxl__numa_reservations(gc, INVALID_DOMID, &nr_reservations);
+    if (!nr_reservations) {
+        rc = largest_dom0(gc, &ceiling_kb);
+        if (rc) goto out;
+        ceiling_kb -= headroom_kb;
+    }
+
+    rc = update_loan(gc, 0, owed_kb, ceiling_kb);
+
+ out:
+    if (lock)
+        libxl__unlock_file(lock);
+    if (rc)
+        LOG(ERROR, "Could not give domain 0 its memory back");
+    return rc;
+}
+
+void libxl__dom0_repay(libxl__gc *gc)
+{
+    repay(gc, 0, 0);
+}
+
+void libxl__dom0_creation_ended(libxl__gc *gc, bool failed)
+{
+    repay(gc, failed ? CTX->autoballooned_kb : 0, failed ? 0 : XEN_HEADROOM_KB);
+    CTX->autoballooned_kb = 0;
+}
+
+int libxl_undo_autoballoon(libxl_ctx *ctx)
+{
+    GC_INIT(ctx);
+    int rc;
+
+    CTX_LOCK;
+    rc = repay(gc, ctx->autoballooned_kb, 0);
+    ctx->autoballooned_kb = 0;
+    CTX_UNLOCK;
+
+    GC_FREE;
+    return rc;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

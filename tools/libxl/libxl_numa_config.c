@@ -1,0 +1,323 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/*
+ * What a domain's config asks of the nodes, and what it gets on a given host.
+ * Creating a domain and predicting its placement both go by this.
+ */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_numa_config.h"
+
+/*
+ * No structure that callers allocate may grow, so the setting travels as a
+ * pair in xsdata.  Older versions of libxl carry that along unharmed.
+ */
+#define STRICT_KEY   "node-memory"
+#define STRICT_VALUE "strict"
+
+bool libxl_domain_config_has_strict_nodes(const libxl_domain_config *d_config)
+{
+    char **pair;
+
+    for (pair = d_config->c_info.xsdata; pair && pair[0]; pair += 2) {
+        if (!strcmp(pair[0], STRICT_KEY))
+            return pair[1] && !strcmp(pair[1], STRICT_VALUE);
+    }
+
+    return false;
+}
+
+void libxl_domain_config_set_strict_nodes(libxl_ctx *ctx,
+                                          libxl_domain_config *d_config)
+{
+    GC_INIT(ctx);
+    libxl_key_value_list *list = &d_config->c_info.xsdata;
+    int used = 2 * libxl_key_value_list_length(list);
+
+    if (!libxl_domain_config_has_strict_nodes(d_config)) {
+        *list = libxl__realloc(NOGC, *list, (used + 3) * sizeof(**list));
+        (*list)[used] = libxl__strdup(NOGC, STRICT_KEY);
+        (*list)[used + 1] = libxl__strdup(NOGC, STRICT_VALUE);
+        (*list)[used + 2] = NULL;
+    }
+
+    GC_FREE;
+}
+
+const libxl_bitmap *libxl__numa_hard_affinity(
+    const libxl_domain_build_info *info)
+{
+    int i;
+
+    for (i = 1; i < info->num_vcpu_hard_affinity; i++) {
+        if (!libxl_bitmap_equal(&info->vcpu_hard_affinity[0],
+                                &info->vcpu_hard_affinity[i], 0))
+            return NULL;
+    }
+
+    return info->num_vcpu_hard_affinity ? &info->vcpu_hard_affinity[0] : NULL;
+}
+
+/* A pnode of 0 is also the default, so only numa_placement tells which it is. */
+static bool lacks_pnodes(const libxl_domain_build_info *info)
+{
+    int i;
+
+    for (i = 0; i < info->num_vnuma_nodes; i++) {
+        if (info->vnuma_nodes[i].pnode)
+            return false;
+    }
+
+    return info->num_vnuma_nodes && libxl_defbool_val(info->numa_placement);
+}
+
+static bool is_automatic(const libxl_domain_build_info *info)
+{
+    /* Vcpus that are pinned apart need memory wherever each of them is. */
+    return libxl_defbool_val(info->numa_placement) && !info->nodemap.size &&
+           !info->cpumap.size && !info->num_vcpu_soft_affinity &&
+           (!info->num_vcpu_hard_affinity || libxl__numa_hard_affinity(info));
+}
+
+/* A vcpu beyond the end of the list has every CPU. */
+static bool some_vcpu_has(const libxl_bitmap *list, int nr, int vcpus, int cpu)
+{
+    int i;
+
+    for (i = 0; i < nr; i++) {
+        if (libxl_bitmap_test(&list[i], cpu))
+            return true;
+    }
+
+    return nr < vcpus;
+}
+
+/* The node affinity that Xen will derive, once the domain has its vcpus. */
+static int derived_nodes(libxl__gc *gc, const libxl_domain_config *d_config,
+                         uint64_t *nodes_r)
+{
+    const libxl_domain_build_info *info = &d_config->b_info;
+    uint64_t allowed = 0, preferred = 0;
+    libxl_cputopology *cpus;
+    libxl_cpupoolinfo pool;
+    int cpu, nr_cpus, rc;
+
+    cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
+    if (!cpus)
+        return ERROR_FAIL;
+
+    libxl_cpupoolinfo_init(&pool);
+    rc = libxl_cpupool_info(CTX, &pool, d_config->c_info.poolid);
+    if (rc) goto out;
+
+    libxl_for_each_set_bit(cpu, pool.cpumap) {
+        if (cpu >= nr_cpus || cpus[cpu].node >= NUMA_MAX_NODES ||
+            !some_vcpu_has(info->vcpu_hard_affinity,
+                           info->num_vcpu_hard_affinity, info->max_vcpus, cpu))
+            continue;
+
+        allowed |= NUMA_NODE(cpus[cpu].node);
+        if (some_vcpu_has(info->vcpu_soft_affinity,
+                          info->num_vcpu_soft_affinity, info->max_vcpus, cpu))
+            preferred |= NUMA_NODE(cpus[cpu].node);
+    }
+
+    *nodes_r = preferred ?: allowed ?: NUMA_ALL_NODES;
+
+ out:
+    libxl_cpupoolinfo_dispose(&pool);
+    libxl_cputopology_list_free(cpus, nr_cpus);
+    return rc;
+}
+
+/* A device that cannot be found is left for its assignment to complain of. */
+static uint64_t device_nodes(libxl__gc *gc, const libxl_domain_config *d_config)
+{
+    uint64_t nodes = 0;
+    int i;
+
+    for (i = 0; i < d_config->num_pcidevs; i++) {
+        libxl_device_pci pci = d_config->pcidevs[i];
+        physdev_pci_device_t dev;
+        uint32_t node;
+
+        if (pci.name && libxl__pci_name2bdf(gc, &pci))
+            continue;
+
+        dev.seg = pci.domain;
+        dev.bus = pci.bus;
+        dev.devfn = PCI_DEVFN(pci.dev, pci.func);
+        if (!xc_pcitopoinfo(CTX->xch, 1, &dev, &node) && node < NUMA_MAX_NODES)
+            nodes |= NUMA_NODE(node);
+    }
+
+    return nodes;
+}
+
+int libxl__numa_request(libxl__gc *gc, libxl_domain_config *d_config,
+                        numa_request *request)
+{
+    libxl_domain_build_info *info = &d_config->b_info;
+    int i, rc;
+
+    *request = (numa_request){
+        .vcpus = min(libxl_bitmap_count_set(&info->avail_vcpus),
+                     info->max_vcpus) ?: 1,
+        /* Xen builds a virtual node on its pnode, or not at all. */
+        .whole = libxl_domain_config_has_strict_nodes(d_config) ||
+                 lacks_pnodes(info),
+        .devices = device_nodes(gc, d_config),
+    };
+
+    rc = libxl__domain_need_memory_calculate(gc, info, &request->memkb);
+    if (rc) return rc;
+
+    for (i = 0; i < info->num_vnuma_nodes && !lacks_pnodes(info); i++) {
+        const libxl_vnode_info *vnode = &info->vnuma_nodes[i];
+
+        if (vnode->pnode >= NUMA_MAX_NODES) {
+            LOG(ERROR, "Invalid pnode %"PRIu32" specified", vnode->pnode);
+            return ERROR_VNUMA_CONFIG_INVALID;
+        }
+        request->nodes |= NUMA_NODE(vnode->pnode);
+        request->exact_kb[vnode->pnode] += vnode->memkb;
+    }
+
+    if (request->nodes || is_automatic(info))
+        return 0;
+
+    request->nodes = libxl__nodes_to_mask(&info->nodemap);
+    if (request->nodes && !libxl_bitmap_is_full(&info->nodemap))
+        return 0;
+
+    return derived_nodes(gc, d_config, &request->nodes);
+}
+
+/*
+ * Puts each virtual node where its vcpus have the most cores to themselves,
+ * among the nodes that have its memory.  Returns the nodes that it used.
+ */
+static uint64_t assign_pnodes(libxl__gc *gc, libxl_domain_build_info *info,
+                              const numa_host *host, uint64_t nodes)
+{
+    uint64_t used = 0;
+    numa_choice *choice;
+    numa_request *part;
+    numa_host *left;
+    int i, node;
+
+    GCNEW(choice);
+    GCNEW(part);
+    GCNEW(left);
+    *left = *host;
+    left->eligible &= nodes;
+
+    for (i = 0; i < info->num_vnuma_nodes; i++) {
+        libxl_vnode_info *vnode = &info->vnuma_nodes[i];
+        numa_domain load = { .vcpus = libxl_bitmap_count_set(&vnode->vcpus) };
+
+        *part = (numa_request){ .memkb = vnode->memkb, .vcpus = 1 };
+        numa_choose(left, part, choice);
+
+        /* Xen's DMA reserve may yet make up what is lacking. */
+        node = __builtin_ctzll(choice->best.nodes ?: nodes);
+        vnode->pnode = node;
+        used |= NUMA_NODE(node);
+
+        load.nodes = load.busy_nodes = NUMA_NODE(node);
+        load.busy = 1000 * load.vcpus;
+        numa_add_load(left, &load, 1);
+        numa_take(left, NUMA_NODE(node), vnode->memkb);
+    }
+
+    return used;
+}
+
+/* The least that building takes.  request->memkb has a margin on top. */
+static uint64_t least_memkb(const libxl_domain_build_info *info)
+{
+    return info->target_memkb +
+           (info->type == LIBXL_DOMAIN_TYPE_PV ? 0 : info->shadow_memkb);
+}
+
+static const char *strict_refusal(libxl__gc *gc,
+                                  const libxl_domain_build_info *info,
+                                  const numa_host *host, uint64_t nodes)
+{
+    uint64_t present = 0, free_kb = numa_free_kb(host, nodes);
+    int node;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        present |= host->distance[node][node] ? NUMA_NODE(node) : 0;
+
+    /* With every node, no memory is elsewhere. */
+    if (!(present & ~nodes) || free_kb >= least_memkb(info))
+        return NULL;
+
+    return GCSPRINTF("Node memory is strict: %"PRIu64" MiB are needed, and "
+                     "node(s) %s can give %"PRIu64" MiB",
+                     DIV_ROUNDUP(least_memkb(info), 1024),
+                     libxl__numa_nodes_text(gc, nodes & present),
+                     free_kb / 1024);
+}
+
+/* The build may still succeed, with the DMA reserve.  Take the best there is. */
+static uint64_t nodes_without_fit(libxl__gc *gc, const numa_request *request,
+                                  const numa_host *host)
+{
+    numa_request *smaller;
+    numa_choice *choice;
+
+    if (request->whole)
+        return host->eligible;
+
+    GCNEW(choice);
+    GCNEW(smaller);
+    *smaller = *request;
+    smaller->memkb = numa_free_kb(host, NUMA_ALL_NODES);
+    numa_choose(host, smaller, choice);
+
+    return choice->best.nodes;
+}
+
+int libxl__numa_decide(libxl__gc *gc, libxl_domain_config *d_config,
+                       const numa_request *request, const numa_host *host,
+                       libxl__numa_decision *d)
+{
+    libxl_domain_build_info *info = &d_config->b_info;
+    uint32_t cores = 0;
+    int node;
+
+    memset(d, 0, sizeof(*d));
+    d->nodes = request->nodes;
+
+    if (!d->nodes) {
+        numa_for_each_node(node, host->eligible)
+            cores += host->node[node].cores;
+        if (!cores) {
+            LOG(ERROR, "Hard affinity completely outside of domain's cpupool!");
+            return ERROR_INVAL;
+        }
+
+        numa_choose(host, request, &d->choice);
+        d->no_fit = !d->choice.best.nodes;
+        d->nodes = d->choice.best.nodes ?: nodes_without_fit(gc, request, host);
+    }
+
+    if (lacks_pnodes(info))
+        d->nodes = assign_pnodes(gc, info, host, d->nodes);
+
+    if (libxl_domain_config_has_strict_nodes(d_config))
+        d->refusal = strict_refusal(gc, info, host, d->nodes);
+
+    return 0;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

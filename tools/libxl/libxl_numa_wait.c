@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/*
+ * Waiting until the right nodes have the memory that a domain needs.
+ *
+ * Two things are worth waiting for.  A ballooned dom0 can give memory up.  And a
+ * domain that has strict nodes must get its reserved memory before another one
+ * that could take it is built, as Xen does not enforce reservations.
+ *
+ * The host is looked at again and again, under its lock.  That is dropped in
+ * between, and held from the last look until the memory has been claimed.
+ */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_dom0_loan.h"
+#include "libxl_numa_wait.h"
+
+#define POLL_MS 100
+
+/* Time limits, in seconds. */
+#define DOM0_STALL     5
+#define DOM0_BASE      20
+#define DOM0_EACH_GIB  2
+#define STRICT_DOMAINS 120
+
+#define LEAST_STEP_KB (32 << 10)
+/* A dom0 that is this near to its target has reached it. */
+#define SLACK_KB      (1 << 10)
+
+/* Returns ERROR_NI if Xen cannot say where dom0's memory is. */
+static int add_dom0_memory(libxl__gc *gc, const libxl__dom0_memory *dom0,
+                           numa_host *host)
+{
+    uint64_t spare_kb = dom0->current_kb - min(dom0->current_kb, dom0->floor_kb);
+    uint64_t memkb[NUMA_MAX_NODES];
+    int node, rc;
+
+    rc = libxl__numa_domain_memory(gc, 0, memkb);
+    if (rc) return rc;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        host->node[node].free_kb += min(memkb[node], spare_kb);
+
+    return 0;
+}
+
+int libxl__numa_add_dom0_memory(libxl__gc *gc, numa_host *host)
+{
+    libxl__dom0_memory dom0;
+    int rc;
+
+    if (!CTX->autoballoon)
+        return 0;
+
+    rc = libxl__dom0_read_memory(gc, &dom0);
+    if (rc) return rc;
+
+    rc = add_dom0_memory(gc, &dom0, host);
+    return rc == ERROR_NI ? 0 : rc;
+}
+
+/* The reservation keeps others from repaying the loan while this waits. */
+static int begin_waiting(libxl__gc *gc, libxl__numa_wait *wait)
+{
+    if (wait->is_waiting)
+        return 0;
+
+    wait->is_waiting = true;
+    wait->kept.domid = wait->domid;
+    return libxl__numa_reserve(gc, &wait->kept, wait->reservation);
+}
+
+static int borrow(libxl__gc *gc, libxl__numa_wait *wait, uint64_t memkb)
+{
+    int rc = begin_waiting(gc, wait);
+
+    return rc ? rc : libxl__dom0_borrow(gc, memkb);
+}
+
+/* Why dom0 will give no more, or NULL if it may. */
+static const char *dom0_limit(libxl__gc *gc, libxl__numa_wait *wait,
+                              const libxl__dom0_memory *dom0, time_t now)
+{
+    time_t limit = DOM0_BASE + DOM0_EACH_GIB * (wait->request.memkb >> 20);
+
+    if (dom0->current_kb != wait->dom0_kb)
+        wait->progressed = now;
+    wait->dom0_kb = dom0->current_kb;
+
+    if (dom0->current_kb <= dom0->floor_kb + 2 * SLACK_KB)
+        return GCSPRINTF("; domain 0 must keep %"PRIu64" MiB",
+                         dom0->floor_kb / 1024);
+    if (now - wait->progressed > DOM0_STALL)
+        return "; domain 0 does not give memory up when asked";
+    if (now - wait->began > limit)
+        return GCSPRINTF("; domain 0 did not give up enough in %ld s",
+                         (long)limit);
+
+    return NULL;
+}
+
+/* Sets *again_r if dom0 is giving up memory that is worth waiting for. */
+static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
+                       bool *again_r)
+{
+    libxl__dom0_memory dom0;
+    uint64_t shortfall_kb, step_kb;
+    numa_host *possible;
+    const char *limit;
+    int rc;
+
+    rc = libxl__dom0_read_memory(gc, &dom0);
+    if (rc) return rc;
+
+    GCNEW(possible);
+    *possible = wait->host;
+    rc = add_dom0_memory(gc, &dom0, possible);
+    if (rc) return rc == ERROR_NI ? 0 : rc;
+
+    /* While dom0 takes back an earlier loan, no free memory can be relied on. */
+    if (!wait->is_waiting && dom0.target_kb > dom0.current_kb + SLACK_KB) {
+        *again_r = true;
+        return borrow(gc, wait, dom0.target_kb - dom0.current_kb);
+    }
+
+    shortfall_kb = numa_shortfall(&wait->host, possible, &wait->request);
+    limit = dom0_limit(gc, wait, &dom0, now);
+    wait->dom0_limit = limit ?: "";
+    if (limit)
+        return 0;
+
+    if (!shortfall_kb) {
+        uint64_t nodes = wait->request.nodes ?: NUMA_ALL_NODES;
+        uint64_t free_kb = numa_free_kb(&wait->host, nodes);
+
+        if (free_kb < wait->request.memkb)
+            wait->dom0_limit = GCSPRINTF("; domain 0 could add only %"PRIu64
+                " MiB", (numa_free_kb(possible, nodes) - free_kb) / 1024);
+        return 0;
+    }
+
+    *again_r = true;
+    if (dom0.current_kb > dom0.target_kb + SLACK_KB ||
+        dom0.target_kb <= dom0.floor_kb)
+        return 0;
+
+    /* Steps grow, since dom0 may give up a long run of another node's pages. */
+    step_kb = max(shortfall_kb, wait->borrowed_kb / 2);
+    step_kb = max_t(uint64_t, step_kb, LEAST_STEP_KB);
+    step_kb = min(step_kb, dom0.target_kb - dom0.floor_kb);
+    wait->borrowed_kb += step_kb;
+
+    return borrow(gc, wait, step_kb);
+}
+
+/* Is there a strict domain whose reserved memory this one could take? */
+static bool must_yield(libxl__gc *gc, libxl__numa_wait *wait)
+{
+    const numa_request *request = &wait->request;
+    libxl__numa_reservation *list;
+    uint64_t nodes = request->nodes;
+    numa_choice *choice;
+    int i, nr;
+
+    list = libxl__numa_reservations(gc, wait->domid, &nr);
+
+    if (nr && !nodes) {
+        GCNEW(choice);
+        numa_choose(&wait->host, request, choice);
+        nodes = choice->best.nodes;
+    }
+
+    for (i = 0; i < nr; i++) {
+        if (!list[i].strict ||
+            !numa_may_encroach(&wait->host, nodes, request->memkb,
+                               list[i].nodes))
+            continue;
+
+        if (!wait->has_yielded)
+            LOGD(WARN, wait->domid, "Waiting up to %d s for domain %"PRIu32
+                 ", whose node memory is strict, to be built on node(s) %s",
+                 STRICT_DOMAINS, list[i].domid,
+                 libxl__numa_nodes_text(gc, list[i].nodes));
+        wait->has_yielded = true;
+        return true;
+    }
+
+    return false;
+}
+
+static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
+{
+    time_t now = time(NULL);
+    int rc;
+
+    /* The kept reservation is in the old domain's name, and so would count. */
+    if (*wait->reservation) {
+        rc = begin_waiting(gc, wait);
+        if (rc) return rc;
+    }
+
+    rc = libxl__numa_snapshot(gc, wait->poolid, wait->hard, wait->domid,
+                              &wait->host);
+    if (rc) return rc;
+
+    if (CTX->autoballoon && wait->request.memkb) {
+        rc = shrink_dom0(gc, wait, now, again_r);
+        if (rc) return rc;
+    }
+
+    if (!*again_r && wait->yields && now - wait->began < STRICT_DOMAINS)
+        *again_r = must_yield(gc, wait);
+
+    return 0;
+}
+
+static void attempt(libxl__egc *egc, libxl__ev_time *ev,
+                    const struct timeval *requested_abs, int rc)
+{
+    libxl__numa_wait *wait = CONTAINER_OF(ev, *wait, timer);
+    EGC_GC;
+    libxl__flock *lock;
+    bool again = false;
+
+    if (rc != ERROR_TIMEDOUT) goto out;
+
+    lock = libxl__numa_lock_host(gc);
+    if (!lock) {
+        rc = ERROR_LOCK_FAIL;
+        goto out;
+    }
+
+    rc = look(gc, wait, &again);
+    if (!rc && !again)
+        rc = wait->claim(gc, wait);
+    libxl__unlock_file(lock);
+    if (rc || !again) goto out;
+
+    rc = libxl__ev_time_register_rel(wait->ao, &wait->timer, attempt, POLL_MS);
+    if (!rc) return;
+
+ out:
+    wait->callback(egc, wait, rc);
+}
+
+void libxl__numa_wait_start(libxl__egc *egc, libxl__numa_wait *wait)
+{
+    libxl__ev_time_init(&wait->timer);
+    wait->began = wait->progressed = time(NULL);
+    wait->dom0_limit = "";
+
+    attempt(egc, &wait->timer, NULL, ERROR_TIMEDOUT);
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+#ifndef XL_JSON_H
+#define XL_JSON_H
+
+#include <yajl/yajl_gen.h>
+
+#include <libxl.h>
+#include <libxl_utils.h>
+
+/* An object, which json_end() prints on stdout. */
+yajl_gen json_begin(void);
+void json_end(yajl_gen json);
+
+void json_text(yajl_gen json, const char *text);
+void json_number(yajl_gen json, const char *key, uint64_t value);
+void json_numbers(yajl_gen json, const char *key, const uint64_t *values, int nr);
+/* Leaves out the nodes from nr_nodes up. */
+void json_nodes(yajl_gen json, const char *key, const libxl_bitmap *nodemap,
+                int nr_nodes);
+
+#endif /* XL_JSON_H */
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

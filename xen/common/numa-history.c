@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A domain's local time, and its load over the last few seconds.
+ *
+ * Local time is the time that the domain's vCPUs have run on each node,
+ * weighted by the share of its memory that was on that node at the time.
+ * Memory moves, so the sum cannot be worked out afterwards from totals.  A
+ * timer adds to it once a second, which keeps the work out of the context
+ * switch and the page allocator.  The timer also keeps the last few sums, so
+ * that one hypercall can tell a toolstack how busy the domain is now.
+ *
+ * A host with one node has no timer and no history: all time is local there.
+ *
+ * Locking: the cpupool lock guards the history, and keeps the vCPUs' scheduling
+ * units in place.  The timer only tries that lock, since its holder may be
+ * waiting for the timer's CPU.
+ */
+
+#include <xen/numa-history.h>
+#include <xen/sched.h>
+#include <xen/timer.h>
+
+#define PERIOD     SECONDS(1)
+#define RETRY      MILLISECS(10)
+#define NR_SAMPLES (NUMA_HISTORY_SPAN / PERIOD + 1)
+
+/* Shares are fixed point.  This leaves 48 bits, or 78 hours, for a period. */
+#define SHARE_BITS 16
+
+struct numa_history {
+    struct timer timer;
+    struct numa_sample latest;
+    uint64_t node_time[MAX_NUMNODES];   /* latest.run_time, by node. */
+    struct numa_sample past[NR_SAMPLES];
+    unsigned int oldest;                /* An index into past. */
+};
+
+/* Bring history->latest up to date. */
+static void take_sample(const struct domain *d, struct numa_history *history)
+{
+    uint64_t node_time[MAX_NUMNODES] = { 0 }, pages = 0, weighted = 0;
+    unsigned int node_pages[MAX_NUMNODES], node;
+    struct vcpu_locality counters;
+    const struct vcpu *v;
+
+    ASSERT(cpupool_lock_is_held());
+
+    for_each_vcpu ( d, v )
+    {
+        sched_locality_get(v, &counters);
+        for_each_online_node ( node )
+            node_time[node] += counters.node_time[node];
+    }
+
+    for ( node = 0; node < MAX_NUMNODES; node++ )
+    {
+        node_pages[node] = ACCESS_ONCE(d->node_pages[node]);
+        pages += node_pages[node];
+    }
+
+    for_each_online_node ( node )
+    {
+        uint64_t ran = node_time[node] - history->node_time[node];
+
+        /* A running vCPU's time was estimated from another CPU's clock. */
+        if ( node_time[node] <= history->node_time[node] )
+            continue;
+
+        history->node_time[node] = node_time[node];
+        history->latest.run_time += ran;
+        if ( pages )
+            weighted += ran * (((uint64_t)node_pages[node] << SHARE_BITS) /
+                               pages);
+    }
+
+    history->latest.local_time += weighted >> SHARE_BITS;
+    history->latest.when = NOW();
+}
+
+/* The time in which a new domain is built says nothing about its load. */
+static void start_afresh(struct numa_history *history)
+{
+    unsigned int i;
+
+    for ( i = 0; i < NR_SAMPLES; i++ )
+        history->past[i] = history->latest;
+}
+
+static void cf_check tick(void *data)
+{
+    struct domain *d = data;
+    struct numa_history *history = d->numa_history;
+
+    if ( !cpupool_lock_try() )
+    {
+        set_timer(&history->timer, NOW() + RETRY);
+        return;
+    }
+
+    /* Units are freed under this lock, and only once the domain is dying. */
+    if ( !d->is_dying )
+    {
+        take_sample(d, history);
+
+        history->past[history->oldest] = history->latest;
+        history->oldest = (history->oldest + 1) % NR_SAMPLES;
+        if ( !history->latest.run_time )
+            start_afresh(history);
+
+        set_timer(&history->timer, history->latest.when + PERIOD);
+    }
+
+    cpupool_lock_release();
+}
+
+int numa_history_init(struct domain *d)
+{
+    struct numa_history *history;
+
+    if ( num_online_nodes() == 1 )
+        return 0;
+
+    history = xzalloc(struct numa_history);
+    if ( !history )
+        return -ENOMEM;
+
+    history->latest.when = NOW();
+    start_afresh(history);
+    d->numa_history = history;
+
+    /* CPU 0 never goes offline, and is the least likely to be set aside. */
+    init_timer(&history->timer, tick, d, 0);
+    set_timer(&history->timer, history->latest.when + PERIOD);
+
+    return 0;
+}
+
+void numa_history_destroy(struct domain *d)
+{
+    if ( d->numa_history )
+        kill_timer(&d->numa_history->timer);
+
+    XFREE(d->numa_history);
+}
+
+void numa_history_get(struct domain *d, struct numa_sample *then,
+                      struct numa_sample *now)
+{
+    struct numa_history *history = d->numa_history;
+    struct vcpu_locality counters;
+    const struct vcpu *v;
+
+    cpupool_lock_acquire();
+
+    if ( history )
+    {
+        take_sample(d, history);
+        *then = history->past[history->oldest];
+        *now = history->latest;
+    }
+    else
+    {
+        *then = *now = (struct numa_sample){ .when = NOW() };
+        for_each_vcpu ( d, v )
+        {
+            sched_locality_get(v, &counters);
+            now->run_time += counters.run_time;
+        }
+        now->local_time = now->run_time;
+    }
+
+    cpupool_lock_release();
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-file-style: "BSD"
+ * c-basic-offset: 4
+ * tab-width: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
