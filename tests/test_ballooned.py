@@ -158,8 +158,6 @@ def test_dom0_keeps_what_it_uses(host):
     host.run("dd if=/dev/zero of=/tmp/used.img bs=1M count=1500 2>/dev/null")
 
     result = xl.attempt(host, memory=600, node_affinity=0, node_memory="strict")
-    if not result.status:
-        result = xl.attempt(host, 2, memory=200, node_affinity=0, node_memory="strict")
 
     assert "domain 0 must keep" in result.err
     assert settled_dom0_mib(host) > 1700

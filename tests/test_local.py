@@ -116,6 +116,18 @@ def test_parting_a_guest_from_its_memory_names_a_command_that_mends_it(host, com
     host.attempt("xl cpupool-cpu-add Pool-0 node:1")
 
 
+@pytest.mark.slow
+def test_unpinning_a_guest_without_a_home_or_pinning_one_that_cannot_move(host):
+    xl.create(host, 1, cpus="node:1", cpus_soft="all")
+    xl.create(host, 2, flags="-p", node_affinity=2, memory=xl.free_mib(host)[2] - 16)
+
+    for pin, mend in (("all", "node-affinity"), ("node:2", "vcpu-pin")):
+        warning = host.attempt(f"xl vcpu-pin g1 all {pin}").err
+        host.run(re.search(rf"^To mend that: (xl {mend} .*)", warning, re.M)[1])
+
+        assert xl.settled(host).of(1).local > 0.98
+
+
 def test_pinning_beside_the_memory_is_silent(host):
     xl.create(host, 1, node_affinity=1)
 

@@ -187,6 +187,48 @@ int libxl_numa_place(libxl_ctx *ctx, libxl_domain_config *d_config,
     return rc;
 }
 
+int libxl_domain_suggest_nodes(libxl_ctx *ctx, uint32_t domid,
+                               const libxl_bitmap *within,
+                               libxl_bitmap *nodemap_r)
+{
+    GC_INIT(ctx);
+    uint64_t memkb[NUMA_MAX_NODES];
+    libxl_dominfo info;
+    struct survey *s;
+    int node, rc;
+
+    libxl_dominfo_init(&info);
+    GCNEW(s);
+
+    rc = libxl_domain_info(ctx, &info, domid);
+    if (rc) goto out;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) goto out;
+
+    rc = libxl__numa_snapshot(gc, info.cpupool, NULL, domid, &s->host);
+    if (rc) goto out;
+
+    rc = libxl__numa_add_dom0_memory(gc, &s->host);
+    if (rc) goto out;
+
+    s->host.eligible &= libxl__nodes_to_mask(within);
+    s->request.vcpus = info.vcpu_online ?: 1;
+    s->request.whole = true;
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        s->host.node[node].free_kb += memkb[node];
+        s->request.memkb += memkb[node];
+    }
+
+    numa_choose(&s->host, &s->request, &s->decision.choice);
+    rc = libxl__mask_to_nodes(gc, s->decision.choice.best.nodes, nodemap_r);
+
+ out:
+    libxl_dominfo_dispose(&info);
+    GC_FREE;
+    return rc;
+}
+
 void libxl_numa_candidate_list_free(libxl_numa_candidate *list, int nr)
 {
     while (nr--)

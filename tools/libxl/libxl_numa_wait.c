@@ -135,8 +135,10 @@ static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
         uint64_t free_kb = numa_free_kb(&wait->host, nodes);
 
         if (free_kb < wait->request.memkb)
-            wait->dom0_limit = GCSPRINTF("; domain 0 could add only %"PRIu64
-                " MiB", (numa_free_kb(possible, nodes) - free_kb) / 1024);
+            wait->dom0_limit = GCSPRINTF(
+                "; domain 0 must keep %"PRIu64" MiB, and could add only %"PRIu64
+                " MiB there", dom0.floor_kb / 1024,
+                (numa_free_kb(possible, nodes) - free_kb) / 1024);
         return 0;
     }
 

@@ -16,7 +16,7 @@
 #define LEAST_LOSS 50
 
 static struct noted {
-    uint32_t domid, poolid, local;
+    uint32_t domid, local;
 } *noted;
 static int nr_noted;
 
@@ -36,34 +36,12 @@ void note_nearness(uint32_t domid)
 
         libxl_domain_nearness_init(&near);
         if (!libxl_domain_get_nearness(ctx, list[i].domid, &near))
-            noted[nr_noted++] =
-                (struct noted){ list[i].domid, list[i].cpupool, near.local };
+            noted[nr_noted++] = (struct noted){ list[i].domid, near.local };
         libxl_domain_nearness_dispose(&near);
     }
 
     if (list)
         libxl_dominfo_list_free(list, nr);
-}
-
-/* The command that takes the vCPUs back to the memory. */
-static void print_way_back(const struct noted *before, uint32_t poolid,
-                           const libxl_bitmap *memory)
-{
-    const char *comma = "";
-    int node;
-
-    if (poolid != before->poolid) {
-        fprintf(stderr, "xl cpupool-migrate %u %u\n", before->domid,
-                before->poolid);
-        return;
-    }
-
-    fprintf(stderr, "xl vcpu-pin %u all ", before->domid);
-    libxl_for_each_set_bit(node, *memory) {
-        fprintf(stderr, "%snode:%d", comma, node);
-        comma = ",";
-    }
-    fprintf(stderr, " all\n");
 }
 
 static bool contains(const libxl_bitmap *all, const libxl_bitmap *some)
@@ -78,29 +56,104 @@ static bool contains(const libxl_bitmap *all, const libxl_bitmap *some)
     return true;
 }
 
-static void warn(const struct noted *before, const libxl_domain_nearness *near,
-                 const libxl_bitmap *memory, uint32_t poolid)
+/* A cpupool with CPUs on all of the nodes: own_pool if it has, else any. */
+static uint32_t pool_with(const libxl_bitmap *nodemap, uint32_t own_pool)
+{
+    uint32_t found = LIBXL_CPUPOOL_POOLID_ANY;
+    libxl_bitmap pool_nodes;
+    int i, nr = 0;
+    libxl_cpupoolinfo *pools = libxl_list_cpupool(ctx, &nr);
+
+    libxl_bitmap_init(&pool_nodes);
+    if (pools && !libxl_node_bitmap_alloc(ctx, &pool_nodes, 0)) {
+        for (i = 0; i < nr && found != own_pool; i++) {
+            if (!libxl_cpumap_to_nodemap(ctx, &pools[i].cpumap, &pool_nodes) &&
+                contains(&pool_nodes, nodemap))
+                found = pools[i].poolid;
+        }
+    }
+
+    libxl_bitmap_dispose(&pool_nodes);
+    libxl_cpupoolinfo_list_free(pools, nr);
+    return found;
+}
+
+static void print_cpus_of(const libxl_bitmap *nodemap)
+{
+    const char *comma = "";
+    int node;
+
+    libxl_for_each_set_bit(node, *nodemap) {
+        fprintf(stderr, "%snode:%d", comma, node);
+        comma = ",";
+    }
+}
+
+/* Prints the command that takes the vCPUs back to the memory. */
+static void print_way_back(const libxl_dominfo *info, const libxl_bitmap *memory)
+{
+    uint32_t poolid = pool_with(memory, info->cpupool);
+
+    if (poolid == info->cpupool) {
+        fprintf(stderr, "xl vcpu-pin %u all ", info->domid);
+        print_cpus_of(memory);
+        fprintf(stderr, " all\n");
+    } else if (poolid == LIBXL_CPUPOOL_POOLID_ANY) {
+        fprintf(stderr, "xl cpupool-cpu-add %u ", info->cpupool);
+        print_cpus_of(memory);
+        fprintf(stderr, "\n");
+    } else {
+        fprintf(stderr, "xl cpupool-migrate %u %u\n", info->domid, poolid);
+    }
+}
+
+/* Prints the command that takes the memory to the vCPUs, if there is one. */
+static bool print_move(uint32_t domid, const libxl_domain_nearness *near)
+{
+    libxl_numa_obstacle obstacle;
+    libxl_bitmap best;
+    bool can_move;
+
+    libxl_bitmap_init(&best);
+    libxl_set_autoballoon(ctx, autoballoon);
+
+    can_move = near->vcpus_agree &&
+               !libxl_domain_numa_obstacle(ctx, domid, &obstacle) &&
+               (!obstacle || obstacle == LIBXL_NUMA_OBSTACLE_PV) &&
+               !libxl_domain_suggest_nodes(ctx, domid, &near->vcpu_nodes, &best) &&
+               !libxl_bitmap_is_empty(&best);
+    if (can_move) {
+        char *nodes = format_nodes(&best);
+
+        fprintf(stderr, "xl numa-move %s%u %s\n", obstacle ? "-m " : "", domid,
+                nodes);
+        free(nodes);
+    }
+
+    libxl_bitmap_dispose(&best);
+    return can_move;
+}
+
+static void warn(const libxl_dominfo *info, uint32_t local_before,
+                 const libxl_domain_nearness *near, const libxl_bitmap *memory)
 {
     char *vcpu_nodes = format_nodes(&near->vcpu_nodes);
     char *memory_nodes = format_nodes(memory);
-    libxl_numa_obstacle obstacle;
-    uint32_t domid = before->domid;
-    bool movable = near->vcpus_agree &&
-                   !libxl_domain_numa_obstacle(ctx, domid, &obstacle) &&
-                   (!obstacle || obstacle == LIBXL_NUMA_OBSTACLE_PV);
+    bool has_home = true;
+
+    libxl_domain_nodeaffinity_is_explicit(ctx, info->domid, &has_home);
 
     fprintf(stderr, "Warning: domain %u now runs on node(s) %s, and has its "
             "memory on node(s) %s: about %u%% local, down from %u%%.\n"
-            "To mend that: ", domid, vcpu_nodes, memory_nodes,
-            (near->local + 5) / 10, (before->local + 5) / 10);
+            "To mend that: ", info->domid, vcpu_nodes, memory_nodes,
+            (near->local + 5) / 10, (local_before + 5) / 10);
 
-    if (movable && !contains(&near->vcpu_nodes, memory))
-        fprintf(stderr, "xl numa-move %s%u %s\n", obstacle ? "-m " : "", domid,
-                vcpu_nodes);
-    else if (movable && !contains(memory, &near->vcpu_nodes))
-        fprintf(stderr, "xl node-affinity %u auto\n", domid);
-    else
-        print_way_back(before, poolid, memory);
+    /* If each vCPU can still reach the memory, nothing needs to be copied. */
+    if (near->vcpus_agree && contains(&near->vcpu_nodes, memory) && !has_home)
+        fprintf(stderr, "xl node-affinity %u auto\n", info->domid);
+    else if (contains(&near->vcpu_nodes, memory) ||
+             !print_move(info->domid, near))
+        print_way_back(info, memory);
 
     free(memory_nodes);
     free(vcpu_nodes);
@@ -123,7 +176,7 @@ void warn_if_parted(void)
             !libxl_domain_get_nearness(ctx, info.domid, &near) &&
             near.local + LEAST_LOSS <= noted[i].local &&
             !libxl_domain_get_memory_nodes(ctx, info.domid, &memory))
-            warn(&noted[i], &near, &memory, info.cpupool);
+            warn(&info, noted[i].local, &near, &memory);
 
         libxl_dominfo_dispose(&info);
         libxl_bitmap_dispose(&memory);
