@@ -20,7 +20,7 @@ help: ## list the targets
 packages:
 	$(call install)
 
-demo: packages ## build, boot a 4-node host under QEMU, and show node affinity at work
+demo: packages ## build, boot a NUMA host under QEMU, and show node affinity at work
 	@$(PYTHON) -m tests.lab.demo
 
 shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2 FLAVOUR=patched WITH='ballooned smt iommu']

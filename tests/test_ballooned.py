@@ -154,6 +154,21 @@ def test_a_loan_that_a_killed_xl_left_is_repaid_by_the_next(host):
 
 
 @pytest.mark.slow
+def test_a_size_that_is_set_during_a_creation_stands(host):
+    before = dom0_mib(host)
+    host.run("mkfifo /tmp/fifo.img")
+    xl.place(host, memory=256, node_affinity=0, kernel="/tmp/fifo.img")
+    host.run("(xl create -qe /tmp/guest.cfg; touch /tmp/ended.img) >/dev/null 2>&1 &")
+    xl.wait_for("the build", lambda: "g1" in xl.domains(host), timeout=60)
+    time.sleep(15)
+
+    host.run(f"xl mem-set 0 {before - 600}; echo no kernel >/tmp/fifo.img")
+
+    xl.wait_for("the failure", lambda: not host.attempt("ls /tmp/ended.img").status, timeout=30)
+    assert settled_dom0_mib(host) == pytest.approx(before - 600, abs=2)
+
+
+@pytest.mark.slow
 def test_dom0_keeps_what_it_uses(host):
     host.run("dd if=/dev/zero of=/tmp/used.img bs=1M count=1500 2>/dev/null")
 

@@ -142,7 +142,8 @@ def test_make_demo():
     demo = subprocess.run(["make", "demo"], cwd=ROOT, capture_output=True, text=True, check=False)
 
     assert demo.returncode == 0, demo.stdout + demo.stderr
-    assert re.search(r"^linux-pvh .* all / all / \d$", demo.stdout, re.M)
+    assert re.search(r"^linux-pv .* all / all / \d$", demo.stdout, re.M)
+    assert not re.search(r"(libxl|xc):", demo.stdout + demo.stderr)
     stock, ours = map(int, re.findall(r"(\d+)% of work beside its memory", demo.stdout))
     assert ours >= max(stock, 98)
     assert int(re.search(r"was local, and now (\d+)%", demo.stdout)[1]) >= 95

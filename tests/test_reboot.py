@@ -15,14 +15,14 @@ def host(lab, sched):
     return lab(sched=sched)
 
 
-def create_watched(host, **settings):
+def create_watched(host, guest=1, **settings):
     """With the xl that reboots it."""
-    host.run(xl.create_command(xl.load_config(1, **settings)).replace("-qe", "-q"))
+    host.run(xl.create_command(xl.load_config(guest, **settings)).replace("-qe", "-q"))
 
 
-def wait_until_back(host):
-    waits = "grep -c 'Waiting for domain' /var/log/xen/xl-g1.log"
-    xl.wait_for("g1 to come back", lambda: host.attempt(waits).out == "2\n", timeout=60)
+def wait_until_back(host, name="g1"):
+    waits = f"grep -c 'Waiting for domain .* to die' /var/log/xen/xl-{name}.log"
+    xl.wait_for(f"{name} to come back", lambda: host.attempt(waits).out == "2\n", timeout=60)
 
 
 @pytest.mark.parametrize("rival", [{}, pytest.param({"node_affinity": 1}, marks=pytest.mark.slow)])
@@ -36,6 +36,19 @@ def test_a_strict_guest_keeps_its_memory_from_a_new_guest(host, rival):
     wait_until_back(host)
     assert list(xl.pages_by_node(host, "g1")) == [1]
     assert xl.share_on(host, "g2", 0) > 0.8
+
+
+@pytest.mark.slow
+def test_two_guests_that_share_a_full_node_reboot_together(host):
+    half = xl.free_mib(host)[1] // 2 - 8
+    create_watched(host, node_affinity=1, node_memory="strict", memory=half)
+    create_watched(host, 2, node_affinity=1, memory=half + 30)
+
+    host.run(f"labctl shutdown $(xl domid g2) 1; sleep 1; {REBOOT}")
+
+    for name in ("g1", "g2"):
+        wait_until_back(host, name)
+    assert list(xl.pages_by_node(host, "g1")) == [1]
 
 
 @pytest.mark.slow

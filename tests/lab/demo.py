@@ -1,4 +1,6 @@
-"""`make demo`: node affinity at work on an emulated 4-node host."""
+"""`make demo`: node affinity at work on an emulated host that is set up as Debian installs it."""
+
+import re
 
 from scripts.common import Failure, command_line, say, step
 from tests.bench.cases import Case, spread
@@ -13,7 +15,8 @@ WEB = 1  # the id in examples/web.cfg
 
 def show(host: Host, command: str) -> None:
     print(f"\ndom0# {command}", flush=True)
-    print(host.run(f"{command} 2>&1"), end="", flush=True)
+    # On a terminal, each of libxl's progress lines erases the one before.
+    print(re.sub(r"[^\r\n]*\r(?!\n)", "", host.run(f"{command} 2>&1")), end="", flush=True)
 
 
 def where_web_runs(host: Host) -> int:
@@ -30,16 +33,17 @@ def where_web_runs(host: Host) -> int:
 
 
 def tour(host: Host) -> None:
-    show(host, "xl info -n | grep -A5 numa_info")
+    show(host, "xl info -n | grep -A3 numa_info")
+    say("dom0 has nearly all memory. xl takes each guest's from it, on the right node")
     show(host, "cat db.cfg")
-    for name in ("db", "web", "linux-pvh"):
+    for name in ("db", "web", "linux-pv"):
         show(host, f"xl create {name}.cfg")
     with step("Waiting for Linux to boot"):
-        xl.wait_for_linux(host, "linux-pvh")
+        xl.wait_for_linux(host, "linux-pv")
     show(host, "xl vcpu-list")
 
     before = where_web_runs(host)
-    target = next(node for node in (2, 3) if node != before)
+    target = 1 - before
     say(f"Sending web from node {before} to node {target}, pCPUs {host.shape.cpus_of(target)}")
     show(host, f"xl node-affinity web {target}")
     show(host, "xl vcpu-list web")
@@ -53,7 +57,7 @@ def tour(host: Host) -> None:
 
 
 def balance(host: Host) -> None:
-    say("Three busy guests that were all placed on one node of 2 pCPUs")
+    say("Three busy guests that were all placed on one node of 4 pCPUs")
     host.run("lab-reset")
     xl.create_automatic(host, (3, 4, 5), 1)
     host.run("for guest in g3 g4 g5; do xl unpause $guest; done")
@@ -78,9 +82,11 @@ def compare() -> None:
 
 
 def main() -> None:
-    machine = Machine(SHAPES["crossed"], extras=("linux",))
+    # With SMT the emulated processor runs Linux only as a PV guest.
+    shape = SHAPES["two-socket"].with_cpus(2).with_smt()
+    machine = Machine(shape, extras=("linux",), ballooned=True)
     machine.images()
-    say("Booting Xen on an emulated host of 4 nodes with 2 pCPUs each")
+    say("Booting Xen on an emulated host of 2 nodes, each of 2 cores with 2 threads")
     with boot(machine) as host:
         tour(host)
         balance(host)

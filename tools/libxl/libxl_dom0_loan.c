@@ -110,16 +110,19 @@ static int read_memkb(libxl__gc *gc, xs_transaction_t t, const char *path,
     return rc;
 }
 
-/*
- * Lowers the target by lower_kb, and adds owed_kb to the debt.  Then, unless
- * ceiling_kb is 0, repays as much as keeps the target within that, and cancels
- * the rest: new domains have taken it.
- */
-static int update_loan(libxl__gc *gc, uint64_t lower_kb, uint64_t owed_kb,
-                       uint64_t ceiling_kb)
+/* The steps happen in this order.  Each is left out if its figure is 0. */
+typedef struct {
+    uint64_t stop_at_kb;        /* Borrow what the target has above this. */
+    uint64_t borrow_kb;
+    uint64_t owe_kb;            /* The target is already lower by this. */
+    /* Repay as much as fits below this.  New domains have taken the rest. */
+    uint64_t repay_up_to_kb;
+} loan_change;
+
+static int update_loan(libxl__gc *gc, loan_change change, uint64_t *debt_kb_r)
 {
     xs_transaction_t t = XBT_NULL;
-    uint64_t target_kb, debt_kb;
+    uint64_t target_kb, debt_kb, lower_kb;
     int rc;
 
     for (;;) {
@@ -132,6 +135,10 @@ static int update_loan(libxl__gc *gc, uint64_t lower_kb, uint64_t owed_kb,
         rc = read_memkb(gc, t, DEBT_PATH, &debt_kb);
         if (rc) goto out;
 
+        lower_kb = change.borrow_kb;
+        if (change.stop_at_kb && target_kb > change.stop_at_kb + DOM0_SLACK_KB)
+            lower_kb += target_kb - change.stop_at_kb;
+
         if (target_kb < lower_kb + LIBXL_MIN_DOM0_MEM) {
             LOG(ERROR, "Domain 0's memory target is too low to borrow from");
             rc = ERROR_NOMEM;
@@ -139,10 +146,10 @@ static int update_loan(libxl__gc *gc, uint64_t lower_kb, uint64_t owed_kb,
         }
 
         target_kb -= lower_kb;
-        debt_kb += owed_kb;
-        if (ceiling_kb) {
-            if (target_kb < ceiling_kb)
-                target_kb = min(target_kb + debt_kb, ceiling_kb);
+        debt_kb += lower_kb + change.owe_kb;
+        if (change.repay_up_to_kb) {
+            if (target_kb < change.repay_up_to_kb)
+                target_kb = min(target_kb + debt_kb, change.repay_up_to_kb);
             debt_kb = 0;
         }
 
@@ -153,8 +160,12 @@ static int update_loan(libxl__gc *gc, uint64_t lower_kb, uint64_t owed_kb,
         if (rc) goto out;
 
         rc = libxl__xs_transaction_commit(gc, &t);
-        if (rc <= 0) goto out;
+        if (!rc) break;
+        if (rc < 0) goto out;
     }
+
+    if (debt_kb_r)
+        *debt_kb_r = debt_kb;
 
  out:
     libxl__xs_transaction_abort(gc, &t);
@@ -165,14 +176,35 @@ int libxl__dom0_borrow(libxl__gc *gc, uint64_t memkb)
 {
     LOG(DEBUG, "Borrowing %"PRIu64" KiB from domain 0", memkb);
 
-    return update_loan(gc, memkb, memkb, 0);
+    return update_loan(gc, (loan_change){ .borrow_kb = memkb }, NULL);
 }
 
-/* The size that dom0 would have with all of the memory that is not claimed. */
-static int largest_dom0(libxl__gc *gc, uint64_t *memkb_r)
+int libxl__dom0_stop_repayment(libxl__gc *gc, uint64_t *debt_kb_r)
+{
+    libxl_dominfo info;
+    int rc;
+
+    /* The key is there if dom0 has lent since its size was last set. */
+    *debt_kb_r = 0;
+    if (!libxl__xs_read(gc, XBT_NULL, DEBT_PATH))
+        return 0;
+
+    libxl_dominfo_init(&info);
+    rc = libxl_domain_info(CTX, &info, 0);
+    if (!rc)
+        rc = update_loan(gc, (loan_change){ .stop_at_kb = info.current_memkb },
+                         debt_kb_r);
+    libxl_dominfo_dispose(&info);
+
+    return rc;
+}
+
+/* The size that dom0 can reach, with the free memory that is not claimed. */
+static int largest_dom0(libxl__gc *gc, uint64_t headroom_kb, uint64_t *memkb_r)
 {
     libxl_physinfo host;
     libxl_dominfo info;
+    uint64_t free_kb;
     int rc;
 
     libxl_physinfo_init(&host);
@@ -184,8 +216,12 @@ static int largest_dom0(libxl__gc *gc, uint64_t *memkb_r)
     rc = libxl_get_physinfo(CTX, &host);
     if (rc) goto out;
 
-    *memkb_r = info.current_memkb + KB_A_PAGE *
-               (host.free_pages - min(host.free_pages, host.outstanding_pages));
+    free_kb = KB_A_PAGE *
+              (host.free_pages - min(host.free_pages, host.outstanding_pages));
+
+    /* An administrator who sets dom0's size sets this maximum too. */
+    *memkb_r = min(info.current_memkb + free_kb - headroom_kb,
+                   info.max_memkb - LIBXL_MAXMEM_CONSTANT);
 
  out:
     libxl_dominfo_dispose(&info);
@@ -193,14 +229,19 @@ static int largest_dom0(libxl__gc *gc, uint64_t *memkb_r)
     return rc;
 }
 
-static int repay(libxl__gc *gc, uint64_t owed_kb, uint64_t headroom_kb)
+static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
 {
-    uint64_t debt_kb, ceiling_kb = 0;
+    loan_change change = { .owe_kb = owe_kb };
     libxl__flock *lock = NULL;
     int nr_reservations, rc;
+    uint64_t debt_kb;
+
+    /* No build there holds a reservation, so dom0 could grow into its memory. */
+    if (libxl__numa_is_one_node(gc))
+        return 0;
 
     rc = read_memkb(gc, XBT_NULL, DEBT_PATH, &debt_kb);
-    if (rc || !(debt_kb + owed_kb)) goto out;
+    if (rc || !(debt_kb + owe_kb)) goto out;
 
     lock = libxl__numa_lock_host(gc);
     if (!lock) {
@@ -210,12 +251,11 @@ static int repay(libxl__gc *gc, uint64_t owed_kb, uint64_t headroom_kb)
 
     libxl__numa_reservations(gc, INVALID_DOMID, &nr_reservations);
     if (!nr_reservations) {
-        rc = largest_dom0(gc, &ceiling_kb);
+        rc = largest_dom0(gc, headroom_kb, &change.repay_up_to_kb);
         if (rc) goto out;
-        ceiling_kb -= headroom_kb;
     }
 
-    rc = update_loan(gc, 0, owed_kb, ceiling_kb);
+    rc = update_loan(gc, change, NULL);
 
  out:
     if (lock)
@@ -230,10 +270,20 @@ void libxl__dom0_repay(libxl__gc *gc)
     repay(gc, 0, 0);
 }
 
-void libxl__dom0_creation_ended(libxl__gc *gc, bool failed)
+uint64_t libxl__dom0_take_autoballooned(libxl__gc *gc)
 {
-    repay(gc, failed ? CTX->autoballooned_kb : 0, failed ? 0 : XEN_HEADROOM_KB);
+    uint64_t memkb = CTX->autoballooned_kb;
+
     CTX->autoballooned_kb = 0;
+    return memkb;
+}
+
+void libxl__dom0_creation_ended(libxl__gc *gc, int rc, uint64_t autoballooned_kb)
+{
+    if (rc)
+        repay(gc, autoballooned_kb, 0);
+    else
+        repay(gc, 0, XEN_HEADROOM_KB);
 }
 
 int libxl_undo_autoballoon(libxl_ctx *ctx)
@@ -242,8 +292,7 @@ int libxl_undo_autoballoon(libxl_ctx *ctx)
     int rc;
 
     CTX_LOCK;
-    rc = repay(gc, ctx->autoballooned_kb, 0);
-    ctx->autoballooned_kb = 0;
+    rc = repay(gc, libxl__dom0_take_autoballooned(gc), 0);
     CTX_UNLOCK;
 
     GC_FREE;

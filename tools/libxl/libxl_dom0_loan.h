@@ -3,6 +3,9 @@
 #ifndef LIBXL_DOM0_LOAN_H
 #define LIBXL_DOM0_LOAN_H
 
+/* A dom0 that is this near to its target has reached it. */
+#define DOM0_SLACK_KB 1024
+
 typedef struct {
     uint64_t target_kb, current_kb;
     uint64_t floor_kb;          /* Borrowing must not go below this. */

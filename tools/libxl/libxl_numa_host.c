@@ -66,6 +66,13 @@ int libxl__numa_domain_memory(libxl__gc *gc, uint32_t domid,
     return read_memkb(gc, domid, XEN_NUMA_SCOPE_PAGES, memkb_r);
 }
 
+bool libxl__numa_is_one_node(libxl__gc *gc)
+{
+    unsigned int nr_nodes = 0;
+
+    return !xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) && nr_nodes <= 1;
+}
+
 const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
 {
     const char *text = "";

@@ -12,6 +12,9 @@ _hidden uint64_t libxl__nodes_to_mask(const libxl_bitmap *nodemap);
 _hidden int libxl__mask_to_nodes(libxl__gc *gc, uint64_t nodes,
                                  libxl_bitmap *nodemap);
 
+/* Nothing is placed, reserved or borrowed on such a host. */
+_hidden bool libxl__numa_is_one_node(libxl__gc *gc);
+
 /* For messages: "0,2". */
 _hidden const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes);
 
@@ -45,6 +48,7 @@ typedef struct {
     uint64_t nodes;
     uint64_t memkb;             /* What the domain is to have there, in all. */
     bool strict;                /* It fails if it does not get that. */
+    bool building;              /* It takes memory now, wherever Xen finds it. */
 
     /* Set by libxl__numa_reservations: */
     uint64_t lacking_kb;        /* Of memkb. */

@@ -274,8 +274,9 @@ static int start(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
     g->wait.poolid = LIBXL_CPUPOOL_POOLID_ANY;
     g->wait.request.nodes = g->nodes;
     g->wait.request.whole = true;
+    g->wait.request.memkb = g->total_kb;
     /* Gathering makes do with the memory that is free. */
-    g->wait.request.memkb = g->nodes && nodemap ? g->total_kb : 0;
+    g->wait.borrows = nodemap && g->nodes && g->total_kb;
     g->wait.reservation = &g->reservation;
     g->wait.claim = claim;
     g->wait.callback = claimed;

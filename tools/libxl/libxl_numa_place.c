@@ -16,6 +16,13 @@ struct libxl__numa_placement {
     char *dom0_limit;
 };
 
+/* Creating a Remus or COLO secondary ends only at failover, if ever. */
+static bool is_standby(const libxl__domain_create_state *dcs)
+{
+    return dcs->restore_params.checkpointed_stream !=
+           LIBXL_CHECKPOINTED_STREAM_NONE;
+}
+
 /* From now on the domain's load counts on its nodes, though it has no vcpus. */
 static int publish(libxl__gc *gc, libxl__numa_placement *p)
 {
@@ -78,11 +85,15 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     rc = publish(gc, p);
     if (rc) return rc;
 
+    if (is_standby(p->dcs))
+        return 0;
+
     reservation = (libxl__numa_reservation){
         .domid = wait->domid,
         .nodes = d->nodes,
         .memkb = request->memkb,
         .strict = p->dcs->build_state.strict_nodes,
+        .building = true,
     };
     return libxl__numa_reserve(gc, &reservation, &p->reservation);
 }
@@ -102,12 +113,10 @@ void libxl__numa_place_domain(libxl__egc *egc, libxl__domain_create_state *dcs,
     libxl_domain_build_info *const info = &d_config->b_info;
     libxl__domain_build_state *const state = &dcs->build_state;
     libxl__numa_placement *p;
-    unsigned int nr_nodes = 0;
     int rc = 0;
 
     /* A soft reset keeps the domain's memory, and so its nodes. */
-    if (dcs->soft_reset ||
-        (!xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) && nr_nodes <= 1))
+    if (dcs->soft_reset || libxl__numa_is_one_node(gc))
         goto out;
 
     GCNEW(p);
@@ -131,6 +140,7 @@ void libxl__numa_place_domain(libxl__egc *egc, libxl__domain_create_state *dcs,
     p->wait.poolid = d_config->c_info.poolid;
     p->wait.hard = libxl__numa_hard_affinity(info);
     p->wait.yields = !state->strict_nodes;
+    p->wait.borrows = !is_standby(dcs);
     p->wait.reservation = &p->reservation;
     p->wait.claim = claim;
     p->wait.callback = placed;
@@ -204,10 +214,6 @@ int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
 
     if (!p)
         return 0;
-
-    /* A stub domain's memory is part of the reservation, and is yet to come. */
-    if (!libxl_defbool_val(info->device_model_stubdomain))
-        libxl__numa_release(state);
 
     /* vNUMA says where each part of the memory goes, and Xen holds to that. */
     if (info->num_vnuma_nodes)

@@ -47,8 +47,10 @@ void libxl__numa_drop_kept(libxl__gc *gc, const libxl_uuid *uuid)
     libxl__numa_reservation reservation;
     libxl__flock *held;
 
-    while ((held = libxl__numa_take_kept(gc, uuid, &reservation)))
+    while ((held = libxl__numa_take_kept(gc, uuid, &reservation))) {
         libxl__numa_unreserve(&held);
+        libxl__dom0_repay(gc);
+    }
 }
 
 /* Could a domain that is being built take this one's memory as it comes free? */
@@ -63,7 +65,7 @@ static int is_threatened(libxl__gc *gc, const libxl__numa_reservation *own,
     list = libxl__numa_reservations(gc, own->domid, &nr);
 
     for (i = 0; i < nr && !*threatened_r; i++) {
-        if (list[i].strict || !list[i].lacking_kb)
+        if (!list[i].building || list[i].strict || !list[i].lacking_kb)
             continue;
 
         GCNEW(host);
@@ -124,13 +126,12 @@ int libxl_domain_keep_memory(libxl_ctx *ctx, uint32_t domid,
     libxl__numa_reservation r = { .domid = domid };
     time_t began = time(NULL);
     libxl_domain_config d_config;
-    unsigned int nr_nodes = 0;
     bool threatened;
     int rc = 0;
 
     libxl_domain_config_init(&d_config);
 
-    if (!xc_numainfo(ctx->xch, &nr_nodes, NULL, NULL) && nr_nodes <= 1)
+    if (libxl__numa_is_one_node(gc))
         goto out;
 
     libxl_domain_config_copy(ctx, &d_config, next_config);

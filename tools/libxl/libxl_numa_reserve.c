@@ -44,9 +44,10 @@ int libxl__numa_reserve(libxl__gc *gc, const libxl__numa_reservation *r,
 
     /* The time keeps the name from being that of an earlier reservation. */
     lock = libxl__lock_file(gc,
-               GCSPRINTF("%s%"PRIu32".%"PRIx64".%"PRIu64".%d.%lx%05lx",
+               GCSPRINTF("%s%"PRIu32".%"PRIx64".%"PRIu64".%d.%d.%lx%05lx",
                          reservation_prefix(gc), r->domid, r->nodes, r->memkb,
-                         r->strict, (long)now.tv_sec, (long)now.tv_usec));
+                         r->strict, r->building, (long)now.tv_sec,
+                         (long)now.tv_usec));
     if (!lock)
         return ERROR_LOCK_FAIL;
 
@@ -116,16 +117,17 @@ libxl__numa_reservation *libxl__numa_reservations(libxl__gc *gc,
     GCNEW_ARRAY(list, found.gl_pathc);
     for (i = 0; i < found.gl_pathc; i++) {
         libxl__numa_reservation r = { 0 };
-        int strict;
+        int strict, building;
 
         if (!is_held(gc, found.gl_pathv[i]) ||
             sscanf(found.gl_pathv[i] + strlen(prefix),
-                   "%"SCNu32".%"SCNx64".%"SCNu64".%d",
-                   &r.domid, &r.nodes, &r.memkb, &strict) != 4 ||
+                   "%"SCNu32".%"SCNx64".%"SCNu64".%d.%d",
+                   &r.domid, &r.nodes, &r.memkb, &strict, &building) != 5 ||
             r.domid == ignored)
             continue;
 
         r.strict = strict;
+        r.building = building;
         count_lacking(gc, &r);
         list[(*nr_r)++] = r;
     }

@@ -25,8 +25,6 @@
 #define STRICT_DOMAINS 120
 
 #define LEAST_STEP_KB (32 << 10)
-/* A dom0 that is this near to its target has reached it. */
-#define SLACK_KB      (1 << 10)
 
 /* Returns ERROR_NI if Xen cannot say where dom0's memory is. */
 static int add_dom0_memory(libxl__gc *gc, const libxl__dom0_memory *dom0,
@@ -71,13 +69,6 @@ static int begin_waiting(libxl__gc *gc, libxl__numa_wait *wait)
     return libxl__numa_reserve(gc, &wait->kept, wait->reservation);
 }
 
-static int borrow(libxl__gc *gc, libxl__numa_wait *wait, uint64_t memkb)
-{
-    int rc = begin_waiting(gc, wait);
-
-    return rc ? rc : libxl__dom0_borrow(gc, memkb);
-}
-
 /* Why dom0 will give no more, or NULL if it may. */
 static const char *dom0_limit(libxl__gc *gc, libxl__numa_wait *wait,
                               const libxl__dom0_memory *dom0, time_t now)
@@ -88,7 +79,7 @@ static const char *dom0_limit(libxl__gc *gc, libxl__numa_wait *wait,
         wait->progressed = now;
     wait->dom0_kb = dom0->current_kb;
 
-    if (dom0->current_kb <= dom0->floor_kb + 2 * SLACK_KB)
+    if (dom0->current_kb <= dom0->floor_kb + 2 * DOM0_SLACK_KB)
         return GCSPRINTF("; domain 0 must keep %"PRIu64" MiB",
                          dom0->floor_kb / 1024);
     if (now - wait->progressed > DOM0_STALL)
@@ -118,12 +109,6 @@ static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
     rc = add_dom0_memory(gc, &dom0, possible);
     if (rc) return rc == ERROR_NI ? 0 : rc;
 
-    /* While dom0 takes back an earlier loan, no free memory can be relied on. */
-    if (!wait->is_waiting && dom0.target_kb > dom0.current_kb + SLACK_KB) {
-        *again_r = true;
-        return borrow(gc, wait, dom0.target_kb - dom0.current_kb);
-    }
-
     shortfall_kb = numa_shortfall(&wait->host, possible, &wait->request);
     limit = dom0_limit(gc, wait, &dom0, now);
     wait->dom0_limit = limit ?: "";
@@ -143,7 +128,7 @@ static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
     }
 
     *again_r = true;
-    if (dom0.current_kb > dom0.target_kb + SLACK_KB ||
+    if (dom0.current_kb > dom0.target_kb + DOM0_SLACK_KB ||
         dom0.target_kb <= dom0.floor_kb)
         return 0;
 
@@ -153,7 +138,10 @@ static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
     step_kb = min(step_kb, dom0.target_kb - dom0.floor_kb);
     wait->borrowed_kb += step_kb;
 
-    return borrow(gc, wait, step_kb);
+    rc = begin_waiting(gc, wait);
+    if (rc) return rc;
+
+    return libxl__dom0_borrow(gc, step_kb);
 }
 
 /* Is there a strict domain whose reserved memory this one could take? */
@@ -191,14 +179,32 @@ static bool must_yield(libxl__gc *gc, libxl__numa_wait *wait)
     return false;
 }
 
+static int first_look(libxl__gc *gc, libxl__numa_wait *wait)
+{
+    uint64_t debt_kb = 0;
+    int rc;
+
+    /* While dom0 takes back an earlier loan, no free memory can be relied on. */
+    if (wait->borrows) {
+        rc = libxl__dom0_stop_repayment(gc, &debt_kb);
+        if (rc) return rc;
+    }
+
+    /* A loan looks like free memory, so the application may not have asked. */
+    wait->borrows &= CTX->autoballoon || debt_kb;
+
+    /* A kept reservation is in the old domain's name, and so would count. */
+    return debt_kb || *wait->reservation ? begin_waiting(gc, wait) : 0;
+}
+
 static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
 {
     time_t now = time(NULL);
     int rc;
 
-    /* The kept reservation is in the old domain's name, and so would count. */
-    if (*wait->reservation) {
-        rc = begin_waiting(gc, wait);
+    if (!wait->has_looked) {
+        wait->has_looked = true;
+        rc = first_look(gc, wait);
         if (rc) return rc;
     }
 
@@ -206,7 +212,7 @@ static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
                               &wait->host);
     if (rc) return rc;
 
-    if (CTX->autoballoon && wait->request.memkb) {
+    if (wait->borrows) {
         rc = shrink_dom0(gc, wait, now, again_r);
         if (rc) return rc;
     }

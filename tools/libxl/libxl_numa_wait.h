@@ -14,6 +14,7 @@ struct libxl__numa_wait {
     const libxl_bitmap *hard;   /* As for libxl__numa_snapshot. */
     numa_request request;
     bool yields;                /* To domains with strict nodes. */
+    bool borrows;               /* From dom0, if that is ballooned. */
     /* What a domain that is rebooting has kept, if anything. */
     libxl__numa_reservation kept;
 
@@ -36,7 +37,7 @@ struct libxl__numa_wait {
     libxl__ev_time timer;
     time_t began, progressed;
     uint64_t dom0_kb, borrowed_kb;
-    bool is_waiting, has_yielded;
+    bool is_waiting, has_yielded, has_looked;
 };
 
 _hidden void libxl__numa_wait_start(libxl__egc *egc, libxl__numa_wait *wait);

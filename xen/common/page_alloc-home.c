@@ -65,8 +65,12 @@ static struct page_info *get_buddy_near_home(
     unsigned int at_home = memflags | MEMF_exact_node, node;
     unsigned long left_at_home = 0;
     struct page_info *pg;
-    /* A domain builder asks for smaller pages if it is refused superpages. */
+    /*
+     * A domain builder asks for smaller pages if it is refused superpages.  Xen
+     * does not, for its own buffers.
+     */
     bool can_refuse = order >= HOME_SCRUB_ORDER && !d->creation_finished &&
+                      !(memflags & MEMF_no_refcount) &&
                       system_state == SYS_STATE_active;
 
     ASSERT(spin_is_locked(&heap_lock));
