@@ -11,7 +11,7 @@ PACKAGING := build-essential debhelper dh-exec dh-python file rdfind lsb-release
 	libext2fs-dev seabios libaio-dev pkg-config libzstd-dev pandoc ocaml ocaml-findlib
 
 .PHONY: help packages demo shell test test-slow bench stress fuzz lint build deb check-deb
-.PHONY: tree export series check-series clean
+.PHONY: tree export series check-series check-release clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -32,7 +32,7 @@ test: packages ## run the tests [ARGS='-k pool']
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadscope $(ARGS)
 
-test-slow: ## the tests that would make CI too long: more hosts, Linux guests, the demo
+test-slow: ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
 bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement|balance ACCEL=kvm]
@@ -49,7 +49,7 @@ fuzz: packages ## libFuzzer on the parser of node lists, for a minute
 	$(call install,clang-14 libclang-rt-14-dev)
 	@mkdir -p build/fuzz/corpus
 	clang-14 -g -O1 -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-Itools/xl tests/fuzz/nodelist.c tools/xl/xl_nodelist.c -o build/fuzz/nodelist
+		-Itools/xl tests/unit/fuzz_nodelist.c tools/xl/xl_nodelist.c -o build/fuzz/nodelist
 	cd build/fuzz && ./nodelist -max_total_time=60 -max_len=200 -verbosity=0 -print_final_stats=1 corpus
 
 lint: packages ## ruff, mypy and shellcheck
@@ -64,7 +64,7 @@ lint: packages ## ruff, mypy and shellcheck
 build: packages ## an install tree in build/FLAVOUR/dist [FLAVOUR=patched|stock|debug]
 	@$(PYTHON) -m scripts.build '$(FLAVOUR)'
 
-deb: packages ## Debian's Xen packages with the series, in build/deb [XEN_VERSION=]
+deb: packages ## Debian's Xen packages with the series, in build/deb [XEN_VERSION=newest]
 	$(call install,$(PACKAGING))
 	@$(PYTHON) -m scripts.deb
 
@@ -78,12 +78,17 @@ tree: packages ## Xen with a commit a patch, in build/tree
 export: ## store the commits of build/tree as the series
 	@$(PYTHON) -m scripts.tree export
 
-series: packages ## the series as mail, in build/series
-	@$(PYTHON) -m scripts.mail
+series: packages ## the series as mail, in build/series [PART=affinity|fixes|move]
+	@$(PYTHON) -m scripts.mail '$(PART)'
 
-check-series: packages ## build each patch, then with the option off, XSM, the shim and Arm64 [FROM=1]
+check-series: packages ## build each patch and part, then with the option off, XSM, the shim and Arm64 [PART= FROM=1]
 	$(call install,checkpolicy)
-	@$(PYTHON) -m scripts.check_series $(or $(FROM),1)
+	@$(PYTHON) -m scripts.check_series $(or $(FROM),1) '$(PART)'
+
+check-release: packages ## build the last release, and check that its tools and files still work
+	$(call install,$(TESTING))
+	@$(PYTHON) -m pytest -m release $(ARGS)
 
 clean: ## remove what was compiled; keeps downloads, results and build/tree
-	rm -rf build/patched build/stock build/debug build/ubsan build/check build/fuzz build/lab build/sim
+	rm -rf build/patched build/stock build/debug build/ubsan build/check build/fuzz build/lab build/sim \
+		build/release

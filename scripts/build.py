@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from scripts import release
 from scripts.common import BUILD, JOBS, Failure, command_line, locked, run, step
 from scripts.tree import BASE, Tree
 
@@ -117,6 +118,8 @@ def _build(
 
 @cache
 def hypervisor(flavour: str) -> Path:
+    if flavour == "release":
+        return release.dist()
     options = "\n".join(KCONFIG + KCONFIG_OF[flavour])
 
     def make() -> None:
@@ -133,6 +136,9 @@ def hypervisor(flavour: str) -> Path:
 
 @cache
 def tools(flavour: str) -> Path:
+    if flavour == "release":
+        return release.dist()
+
     def make() -> None:
         # abidiff reads the libraries' types.
         make_tools(flavour, "install", "debug=n", "EXTRA_CFLAGS_XEN_TOOLS=-g")

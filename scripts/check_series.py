@@ -1,7 +1,7 @@
-"""`make check-series`: each patch builds on those before it, and the whole in other guises."""
+"""`make check-series`: each patch builds, so does each part alone, and the whole in other guises."""
 
+import argparse
 import shutil
-import sys
 from pathlib import Path
 
 from scripts import build, debian
@@ -35,9 +35,11 @@ def require(out: Path, option: str, on: bool) -> None:
         raise Failure(f"CONFIG_{option} is not {'on' if on else 'off'} in {out}")
 
 
-def each_patch(tree: Tree, first: int) -> None:
-    commits = tree.commits()
+def each_patch(tree: Tree, part: str, first: int) -> None:
+    commits, wanted = tree.commits(), tree.commits(part)
     for number, commit in list(enumerate(commits, 1))[first - 1 :]:
+        if commit not in wanted:
+            continue
         subject = tree.git("log", "-1", "--format=%s", commit).strip()
         changed = tree.git("diff", "--name-only", f"{commit}^", commit).split()
         with step(f"{number}/{len(commits)} {subject}"):
@@ -51,8 +53,16 @@ def each_patch(tree: Tree, first: int) -> None:
                     run("pod2man", SOURCE / path)
 
 
-def configurations(tree: Tree) -> None:
-    tree.check_out("HEAD", FOLDER)
+def each_part(tree: Tree, part: str) -> None:
+    for name in [part] if part else tree.parts():
+        with step(f"The part {name}, with only what it needs"):
+            tree.check_out(tree.alone(name), FOLDER)
+            hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
+            build.make_tools(FLAVOUR, "debug=y")
+
+
+def configurations(tree: Tree, part: str) -> None:
+    tree.check_out(tree.commits(part)[-1], FOLDER)
     with step("With CONFIG_NODE_AFFINITY off"):
         out = hypervisor("off", "allnoconfig", *BASE_OPTIONS, *LEAN, "NODE_AFFINITY=n")
         require(out, "NODE_AFFINITY", False)
@@ -77,11 +87,16 @@ def configurations(tree: Tree) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="make check-series", description=__doc__)
+    parser.add_argument("first", type=int, help="the number of the first patch to build")
+    parser.add_argument("part", type=lambda text: text.strip().lower(), nargs="?", default="")
+    args = parser.parse_args()
     with command_line():
         tree = Tree()
         tree.update()
         shutil.rmtree(FOLDER, ignore_errors=True)
         SOURCE.mkdir(parents=True)
-        each_patch(tree, first=int(sys.argv[1]))
-        configurations(tree)
+        each_patch(tree, args.part, args.first)
+        each_part(tree, args.part)
+        configurations(tree, args.part)
         say("Everything builds")

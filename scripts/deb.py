@@ -1,27 +1,17 @@
 """`make deb`: Debian's own Xen packages, with the series added."""
 
 import email.utils
+import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
-from scripts import build, debian, mail
+from scripts import build, debian, mail, switch_xen
 from scripts.common import BUILD, JOBS, ROOT, Failure, command_line, run, say, step
+from scripts.switch_xen import SUFFIX
 from scripts.tree import Tree
 
 PACKAGES = BUILD / "deb"
-# Sorts after the version that it is built on, and before Debian's next one.
-SUFFIX = "+numa1"
-
-
-def newer_versions(version: str, showsrc: str) -> list[str]:
-    compare = ("dpkg", "--compare-versions")
-    return [
-        listed
-        for listed in debian.versions_listed(showsrc)
-        if subprocess.run([*compare, listed, "gt", version], check=False).returncode == 0
-    ]
 
 
 def add_series(source: Path, mails: list[Path]) -> None:
@@ -51,6 +41,20 @@ def add_service(source: Path) -> None:
         rules.write("\noverride_dh_installsystemd:\n\tdh_installsystemd --no-enable --no-start\n")
 
 
+def add_exact_dependency(source: Path) -> None:
+    """Our xl needs functions that Debian's libxl lacks, and Debian asks only for a least version."""
+    control = source / "debian/control"
+    text, found = re.subn(
+        r"(^Package: xen-utils-4\.17\n(?:.+\n)*?Depends: )",
+        r"\1libxenmisc4.17 (= ${binary:Version}), ",
+        control.read_text(),
+        flags=re.M,
+    )
+    if found != 1:
+        raise Failure("debian/control has no package xen-utils-4.17 with a Depends line")
+    control.write_text(text)
+
+
 def add_changelog(source: Path, version: str, identity: dict[str, str]) -> None:
     name = identity.get("GIT_AUTHOR_NAME", "Local build")
     address = identity.get("GIT_AUTHOR_EMAIL", "root@localhost")
@@ -64,10 +68,10 @@ def add_changelog(source: Path, version: str, identity: dict[str, str]) -> None:
 
 def main() -> None:
     version = debian.xen_version()
-    if newer := newer_versions(version, debian.xen_listing()):
+    if version != (newest := debian.newest_listed(debian.xen_listing())):
         say(
-            f"Warning: apt lists Xen {', '.join(newer)}, and {version} lacks any later security "
-            "fixes. For a real host, choose the newest with XEN_VERSION="
+            f"Warning: apt's newest Xen is {newest}, and {version} may lack its security fixes. "
+            "For a real host, add XEN_VERSION=newest"
         )
     tree = Tree()
     tree.update()
@@ -82,6 +86,7 @@ def main() -> None:
         mail.write_series(tree, scratch / "mail", identity)
         add_series(source, sorted((scratch / "mail").iterdir())[1:])
         add_service(source)
+        add_exact_dependency(source)
         add_changelog(source, version, identity)
         with step("Building Debian's packages, which takes some minutes"):
             run(
@@ -93,6 +98,7 @@ def main() -> None:
         PACKAGES.mkdir()
         for package in scratch.glob("*.deb"):
             shutil.move(package, PACKAGES)
+        shutil.copy(switch_xen.__file__, PACKAGES / "switch-xen")
     say(f"The packages are in {PACKAGES}; docs/install.md says how to install them")
 
 

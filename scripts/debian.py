@@ -7,8 +7,9 @@ import hashlib
 import os
 import re
 import shutil
+import subprocess
 import tempfile
-from functools import cache
+from functools import cache, cmp_to_key
 from pathlib import Path
 
 from scripts.common import BUILD, Failure, run, step
@@ -20,7 +21,8 @@ DOWNLOADS = BUILD / "downloads"
 
 
 def xen_version() -> str:
-    return os.environ.get("XEN_VERSION", "").strip() or PINNED_VERSION
+    version = os.environ.get("XEN_VERSION", "").strip() or PINNED_VERSION
+    return newest_listed(xen_listing()) if version.lower() == "newest" else version
 
 
 @cache
@@ -63,9 +65,22 @@ def _download(into: Path, *request: str) -> None:
 
 
 def versions_listed(showsrc: str) -> list[str]:
-    return sorted(set(re.findall(r"^Version: (\S+)$", showsrc, re.M)))
+    """The oldest comes first."""
+
+    def compare(a: str, b: str) -> int:
+        older = subprocess.run(["dpkg", "--compare-versions", a, "lt", b], check=False)
+        return 1 if older.returncode else -1
+
+    return sorted(set(re.findall(r"^Version: (\S+)$", showsrc, re.M)), key=cmp_to_key(compare))
 
 
+def newest_listed(showsrc: str) -> str:
+    if not (offered := versions_listed(showsrc)):
+        raise Failure("apt lists no source package of Xen")
+    return offered[-1]
+
+
+@cache
 def xen_listing() -> str:
     return run("apt-cache", "showsrc", "xen", *_apt_options())
 

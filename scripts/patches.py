@@ -1,5 +1,8 @@
 """The series as this repository stores it: patches/, and our files beside it.
 
+The series is in parts, each with a folder under patches/. patches/series lists all of the patches
+in the order in which they apply.
+
 A patch file is a commit message, a line `---`, a line `Adds: PATH` for each of our files that
 the patch brings, a line `Removes: PATH` for each of Xen's that it deletes, and then its diff of
 Xen's own files.
@@ -44,6 +47,7 @@ class File:
 
 @dataclass(frozen=True)
 class Patch:
+    part: str
     message: str
     files: tuple[File, ...]
     removed: tuple[str, ...]
@@ -55,7 +59,8 @@ class Patch:
 
     @property
     def name(self) -> str:
-        return re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).strip("-") + ".patch"
+        """Its path under patches/."""
+        return f"{self.part}/" + re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).strip("-") + ".patch"
 
 
 def _read_patch(root: Path, name: str) -> Patch:
@@ -74,7 +79,7 @@ def _read_patch(root: Path, name: str) -> Patch:
     while rest.startswith("Removes: "):
         path, _, rest = rest.removeprefix("Removes: ").partition("\n")
         removed.append(path)
-    return Patch(message.strip(), tuple(files), tuple(removed), rest)
+    return Patch(name.partition("/")[0], message.strip(), tuple(files), tuple(removed), rest)
 
 
 def load(root: Path) -> list[Patch]:

@@ -1,5 +1,8 @@
 """A git tree of Xen with a commit a patch, kept in step with the stored series.
 
+An empty commit with the subject `Part: NAME` stands in front of each part. Unlike a tag, it keeps
+its place in a rebase.
+
 The tree remembers the series and the commit at which the two last agreed. That tells which side
 has changed since, so that neither direction overwrites work.
 """
@@ -18,6 +21,9 @@ from scripts.patches import File, Patch
 
 BASE = "refs/tags/base"
 BRANCH = "series"
+PART = "Part: "
+# The first patch that adds this file is the first of the feature. Those before it are fixes.
+FIRST_FILE = "xen/common/sched/home.c"
 # Stored patches have no author, and these commits are never sent: see scripts/mail.py.
 NOBODY = {
     f"GIT_{role}_{field}": value
@@ -37,8 +43,44 @@ class Tree:
     def git(self, *argv: str | Path, stdin: str = "", **env: str) -> str:
         return run("git", *argv, cwd=self.path, env={**PLAIN_GIT, **env}, stdin=stdin)
 
-    def commits(self) -> list[str]:
-        return self.git("rev-list", "--reverse", f"{BASE}..HEAD").split()
+    def parts(self) -> dict[str, list[str]]:
+        """The commits of each part, in order."""
+        parts: dict[str, list[str]] = {}
+        for line in self.git("log", "--reverse", "--format=%H %s", f"{BASE}..HEAD").splitlines():
+            commit, _, subject = line.partition(" ")
+            if not subject.startswith(PART):
+                if not parts:
+                    raise Failure(f'"{subject}" comes before the first commit `{PART}NAME`')
+                parts[next(reversed(parts))].append(commit)
+                continue
+            name = subject.removeprefix(PART)
+            if name in parts or not re.fullmatch(r"\w+", name):
+                raise Failure(f'"{subject}" must name a new part, in one word')
+            if self.git("diff", "--name-only", f"{commit}^", commit):
+                raise Failure(f'the commit "{subject}" must be empty')
+            parts[name] = []
+        return parts
+
+    def commits(self, part: str = "") -> list[str]:
+        """The patches of one part, or of all."""
+        parts = self.parts()
+        if part and part not in parts:
+            raise Failure(f"the series has no part {part!r}; choose from {', '.join(parts)}")
+        return parts[part] if part else [commit for each in parts.values() for commit in each]
+
+    def alone(self, part: str) -> str:
+        """A git tree with this part, and only what its cover letter says that it needs."""
+        needs = {
+            "fixes": self.git("log", "--format=%P", "--diff-filter=A", "--", FIRST_FILE).strip(),
+            "move": self.commits("affinity")[-1],
+        }
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self.git("read-tree", needs.get(part, BASE), **index)
+            for commit in self.commits(part):
+                diff = self.git("diff", "--binary", "--full-index", f"{commit}^", commit)
+                self.git("apply", "--cached", "--3way", stdin=diff, **index)
+            return self.git("write-tree", **index).strip()
 
     def snapshot(self) -> str:
         """The id of a git tree that holds the files as they are now, committed or not."""
@@ -86,7 +128,11 @@ class Tree:
             raise Failure(
                 "the stored series has changed since `make tree`, and exporting would undo that"
             )
-        series = [self._as_patch(commit) for commit in self.commits()]
+        series = [
+            self._as_patch(part, commit)
+            for part, commits in self.parts().items()
+            for commit in commits
+        ]
         known = {file.path for patch in patches.load(self.root) for file in patch.files}
         for file in (file for patch in series for file in patch.files):
             if file.path not in known and (self.root / file.path).exists():
@@ -125,7 +171,11 @@ class Tree:
 
     def _apply(self, series: list[Patch]) -> None:
         self.git("checkout", "--quiet", "-B", BRANCH, BASE)
+        part = ""
         for patch in series:
+            if patch.part != part:
+                part = patch.part
+                self.git("commit", "--quiet", "--allow-empty", "--message", PART + part)
             try:
                 self.git("apply", "--index", "--allow-empty", stdin=patch.diff)
                 for path in patch.removed:
@@ -140,7 +190,7 @@ class Tree:
                 self.git("add", "--force", target)
             self.git("commit", "--quiet", "--allow-empty", "--file=-", stdin=patch.message)
 
-    def _as_patch(self, commit: str) -> Patch:
+    def _as_patch(self, part: str, commit: str) -> Patch:
         message = self.git("log", "-1", "--format=%B", commit).strip()
         subject = message.partition("\n")[0]
         if "\n---\n" in f"{message}\n":
@@ -165,7 +215,7 @@ class Tree:
             r"^index \w+\.\.\w+.*\n", "", self.git(*diff, "--diff-filter=ad"), flags=re.M
         )
         removed = self.git(*diff, "--name-only", "--diff-filter=D").split()
-        return Patch(message, files, tuple(removed), edits)
+        return Patch(part, message, files, tuple(removed), edits)
 
 
 if __name__ == "__main__":

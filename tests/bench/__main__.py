@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import balance_policy, balancing, nested, overhead, placement, report, simulated
+from tests.bench import balance_policy, balancing, nested, overhead, placement, report, simulated, stored
 from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
 from tests.bench.results import FORMAT, RUNS, Result
@@ -38,7 +38,8 @@ def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
         yield item
 
 
-def write(folder: Path, part: str, text: str, missed: Sequence[str] | None, **data: object) -> None:
+def write(folder: Path, part: str, missed: Sequence[str] | None, **data: object) -> None:
+    text = stored.tables(data)
     if missed is not None:
         text += "### Targets missed\n\n" + ("".join(f"- {miss}\n" for miss in missed) or "None.\n")
     (folder / f"{part}.md").write_text(text)
@@ -56,7 +57,7 @@ def in_lab(cases: list[Case], scheds: Sequence[str], seconds: float, folder: Pat
     build_hosts()
     runs = (result for sched in scheds for result in measure(cases, sched, RUNS, seconds))
     results = list(progress("Real Xen", runs, len(cases) * len(scheds) * len(RUNS)))
-    write(folder, "lab", report.tables(results), report.all_misses(results), results=results)
+    write(folder, "lab", report.all_misses(results), results=results)
     report.plot(results, folder / "lab.png")
 
 
@@ -66,7 +67,7 @@ def under_kvm(scheds: Sequence[str], folder: Path) -> None:
     runs = (score for sched in scheds for score in nested.measure(binding, sched, seconds=20))
     total = len(scheds) * len(MODES) * len(nested.WORKLOADS) * len(nested.GUESTS)
     scores = list(progress("Linux guests", runs, total))
-    write(folder, "kvm", report.scores(scores), None, binding=binding, scores=scores)
+    write(folder, "kvm", None, binding=binding, scores=scores)
 
 
 def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None:
@@ -92,27 +93,18 @@ def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None
         counted = pool.map(lambda job: overhead.instructions(*job), counts)
         instructions = list(progress("Instructions", counted, len(counts)))
 
-    text = (
-        report.tables(results)
-        + "### Wake latency\n\n"
-        + report.comparisons("99th percentile, µs", latency)
-        + "### Instructions\n\n"
-        + report.comparisons("instructions a decision", instructions)
-    )
     missed = report.all_misses(results) + [
         f"{c.name}: {c.ratio:.3f} times stock, over {c.limit}"
         for c in latency + instructions
         if c.ratio > c.limit
     ]
-    write(folder, "sim", text, missed, results=results, latency=latency, instructions=instructions)
+    write(folder, "sim", missed, results=results, latency=latency, instructions=instructions)
 
 
 def time_placement(folder: Path) -> None:
     slowest = {nodes: placement.slowest_milliseconds(nodes) for nodes in (2, 8, 12, 16, 32, 64)}
-    rows = [[str(nodes), f"{ms:.2f}"] for nodes, ms in slowest.items()]
-    text = "### Placement among 1,000 domains\n\n" + report.table(["nodes", "slowest, ms"], rows)
     missed = [f"{nodes} nodes: {ms:.0f} ms, over 50" for nodes, ms in slowest.items() if ms > 50]
-    write(folder, "placement", text, missed, milliseconds=slowest)
+    write(folder, "placement", missed, milliseconds=slowest)
 
 
 def with_balancer(scheds: Sequence[str], folder: Path) -> None:
@@ -121,13 +113,11 @@ def with_balancer(scheds: Sequence[str], folder: Path) -> None:
     crowds = list(progress("A crowded node", map(balancing.crowded, scheds), len(scheds)))
     runs = progress("A hot node that moves", map(balancing.shifting, scheds), len(scheds))
     shifts = [shift for run in runs for shift in run]
-    text = report.balancing(crowds, shifts)
-    text += f"The slowest pass over 1,000 domains on 64 nodes took {milliseconds:.1f} ms.\n\n"
     missed = [
         *balancing.misses(crowds, shifts),
         *["a pass took over 100 ms"] * (milliseconds > 100),
     ]
-    write(folder, "balance", text, missed, crowded=crowds, shifting=shifts, pass_ms=milliseconds)
+    write(folder, "balance", missed, crowded=crowds, shifting=shifts, pass_ms=milliseconds)
     report.plot_balancing(shifts, folder / "balance.png")
 
 
@@ -139,7 +129,12 @@ def main() -> None:
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
     parser.add_argument("--out", type=Path, default=BUILD / "bench")
+    parser.add_argument("--show", type=Path, help="only print the tables of a stored JSON file")
     args = parser.parse_args()
+
+    if args.show:
+        print(stored.tables(stored.load(args.show)))
+        return
 
     cases = [case for case in CASES if fnmatch(case.name, args.case)]
     if not cases:

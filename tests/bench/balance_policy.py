@@ -1,4 +1,4 @@
-"""xl's balancing policy, compiled as it ships, and how long a pass takes on the largest host."""
+"""libxl's balancing policy, compiled as it ships, and how long a pass takes on the largest host."""
 
 import ctypes
 import random
@@ -10,7 +10,7 @@ from functools import cache
 from scripts.common import ROOT
 from tests.lab.images import compile_c
 
-# As in xl_balance_policy.h.
+# As in libxl_balance_policy.h.
 NODES, SAMPLES, MOVES = 64, 3, 8
 MOVE, SWAP, GATHER, NARROW, RESETTLE = range(5)
 
@@ -18,7 +18,7 @@ MOVE, SWAP, GATHER, NARROW, RESETTLE = range(5)
 class Node(Structure):
     _fields_ = (
         ("free_kb", c_uint64),
-        *((name, c_uint32) for name in ("cpus", "cores", "crowded_s", "surely_s")),
+        *((name, c_uint32) for name in ("cpus", "cores", "crowded_s", "min_crowded_s")),
     )
 
 
@@ -41,8 +41,8 @@ class Move(Structure):
 
 @cache
 def _policy() -> ctypes.CDLL:
-    source = ROOT / "tools/xl/xl_balance_policy.c"
-    return ctypes.CDLL(str(compile_c("balance", source, "-shared", "-fPIC")))
+    source = ROOT / "tools/libxl/libxl_balance_policy.c"
+    return ctypes.CDLL(str(compile_c("balance", source, "-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED")))
 
 
 def one_pass(

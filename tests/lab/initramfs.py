@@ -150,7 +150,18 @@ def stock_xl() -> Files:
     return {f"stock/{Path(n).name}": path for n, path in files.items() if path.is_relative_to(usr)}
 
 
-EXTRAS = {"linux": linux_guest, "workloads": workloads, "stock-xl": stock_xl, "qemu": device_model}
+def release_xl() -> Files:
+    """Without its libraries: it is a program that was built against the last release."""
+    return {"usr/bin/release-xl": build.tools("release") / "usr/sbin/xl"}
+
+
+EXTRAS = {
+    "linux": linux_guest,
+    "workloads": workloads,
+    "stock-xl": stock_xl,
+    "release-xl": release_xl,
+    "qemu": device_model,
+}
 
 
 @cache

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scripts import build
 from scripts.common import BUILD, JOBS, run, step
-from scripts.tree import BASE, Tree
+from scripts.tree import Tree
 
 NATIVE = Path(__file__).parent / "native"
 SCHED = "common/sched"
@@ -36,11 +36,10 @@ SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def _fixed_sources(folder: Path) -> Path:
-    """The scheduler as it is after the series' fixes, before its first feature."""
+    """The scheduler with all of the series' fixes, and none of its features."""
     tree = Tree()
-    home = f"xen/{SCHED}/home.c"
-    first = tree.git("log", "--format=%H", "--diff-filter=A", f"{BASE}..", "--", home).strip()
-    tree.git("archive", "-o", folder / "sched.tar", f"{first}^:xen", SCHED, "include/xen")
+    fixed = tree.alone("fixes")
+    tree.git("archive", "-o", folder / "sched.tar", f"{fixed}:xen", SCHED, "include/xen")
     run("tar", "-xf", "sched.tar", cwd=folder)
     return folder / SCHED
 

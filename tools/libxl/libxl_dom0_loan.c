@@ -18,6 +18,7 @@
 #include "libxl_internal.h"
 #include "libxl_dom0_loan.h"
 #include "libxl_numa_host.h"
+#include "libxl_numa_lock.h"
 
 #define TARGET_PATH "/local/domain/0/memory/target"
 #define DEBT_PATH   "/libxl/0/numa/borrowed-memkb"
@@ -232,7 +233,7 @@ static int largest_dom0(libxl__gc *gc, uint64_t headroom_kb, uint64_t *memkb_r)
 static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
 {
     loan_change change = { .owe_kb = owe_kb };
-    libxl__flock *lock = NULL;
+    libxl__placement_lock lock = { 0 };
     int nr_reservations, rc;
     uint64_t debt_kb;
 
@@ -243,11 +244,7 @@ static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
     rc = read_memkb(gc, XBT_NULL, DEBT_PATH, &debt_kb);
     if (rc || !(debt_kb + owe_kb)) goto out;
 
-    lock = libxl__numa_lock_host(gc);
-    if (!lock) {
-        rc = ERROR_LOCK_FAIL;
-        goto out;
-    }
+    libxl__placement_lock_wait(gc, &lock);
 
     libxl__numa_reservations(gc, INVALID_DOMID, &nr_reservations);
     if (!nr_reservations) {
@@ -258,8 +255,7 @@ static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
     rc = update_loan(gc, change, NULL);
 
  out:
-    if (lock)
-        libxl__unlock_file(lock);
+    libxl__placement_unlock(&lock);
     if (rc)
         LOG(ERROR, "Could not give domain 0 its memory back");
     return rc;

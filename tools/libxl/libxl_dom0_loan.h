@@ -15,7 +15,7 @@ _hidden int libxl__dom0_read_memory(libxl__gc *gc, libxl__dom0_memory *dom0);
 
 /*
  * Lowers dom0's target, and does not wait for dom0.  The caller holds
- * libxl__numa_lock_host, and a reservation for as long as it needs the loan.
+ * the placement lock, and a reservation for as long as it needs the loan.
  */
 _hidden int libxl__dom0_borrow(libxl__gc *gc, uint64_t memkb);
 

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Setting a domain's node affinity, and asking what it means. */
+/* Setting a domain's node affinity in Xen, and asking Xen about it. */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_nodes.h"
 
 int libxl_domain_nodeaffinity_is_explicit(libxl_ctx *ctx, uint32_t domid,
                                           bool *explicit_r)
@@ -47,104 +48,109 @@ int libxl_domain_get_memory_nodes(libxl_ctx *ctx, uint32_t domid,
                                   libxl_bitmap *nodemap_r)
 {
     GC_INIT(ctx);
-    uint64_t *pages, total = 0;
-    int node, nr_nodes, rc;
+    uint64_t memkb[NUMA_MAX_NODES], total_kb = 0, nodes = 0;
+    int node, rc;
 
-    rc = libxl_node_bitmap_alloc(ctx, nodemap_r, 0);
-    if (rc) goto out;
-
-    nr_nodes = nodemap_r->size * 8;
-    GCNEW_ARRAY(pages, nr_nodes);
-    if (xc_domain_numa_stats(ctx->xch, domid, XEN_NUMA_SCOPE_PAGES, 0, pages,
-                             nr_nodes) < 0) {
-        rc = errno == EOPNOTSUPP ? ERROR_NI : ERROR_FAIL;
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) {
         LOGED(ERROR, domid, "Asking Xen which nodes hold the memory");
+        rc = rc == ERROR_NI ? rc : ERROR_FAIL;
         goto out;
     }
 
-    for (node = 0; node < nr_nodes; node++)
-        total += pages[node];
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        total_kb += memkb[node];
 
-    for (node = 0; node < nr_nodes; node++) {
-        if (pages[node] * 100 >= total)
-            libxl_bitmap_set(nodemap_r, node);
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        if (memkb[node] * 100 >= total_kb)
+            nodes |= NUMA_NODE(node);
     }
+
+    rc = libxl__mask_to_nodes(gc, nodes, nodemap_r);
 
  out:
     GC_FREE;
     return rc;
 }
 
-/* cpus is an output, which the caller disposes of even on failure. */
-static int cpus_of(libxl__gc *gc, const libxl_bitmap *nodes, libxl_bitmap *cpus)
+/*
+ * Older versions of libxl copy the node affinity into each vcpu's soft affinity,
+ * and so does this one if Xen does not schedule by node affinity.  Nothing
+ * records that a soft affinity is such a copy, so this has to be a guess.
+ */
+libxl__soft_kind libxl__classify_soft_affinity(const libxl_cputopology *cpus,
+                                               int nr_cpus,
+                                               const libxl_bitmap *soft,
+                                               uint64_t nodes)
 {
-    return libxl_cpu_bitmap_alloc(CTX, cpus, 0) ?:
-           libxl_nodemap_to_cpumap(CTX, nodes, cpus);
-}
+    bool everywhere = true, copy = true;
+    int cpu;
 
-static bool equal_within(const libxl_bitmap *a, const libxl_bitmap *b,
-                         const libxl_bitmap *within)
-{
-    int i;
+    for (cpu = 0; cpu < nr_cpus; cpu++) {
+        bool preferred = libxl_bitmap_test(soft, cpu);
 
-    libxl_for_each_set_bit(i, *within) {
-        if (libxl_bitmap_test(a, i) != libxl_bitmap_test(b, i))
-            return false;
+        /* An offline CPU has no node. */
+        if (cpus[cpu].node >= NUMA_MAX_NODES)
+            continue;
+
+        everywhere &= preferred;
+        copy &= preferred == !!(nodes & NUMA_NODE(cpus[cpu].node));
     }
 
-    return true;
+    return everywhere ? LIBXL__SOFT_NONE
+                      : copy ? LIBXL__SOFT_COPY : LIBXL__SOFT_OWN;
 }
 
 /*
- * For a hypervisor that does not schedule by node affinity: repeat the change
- * in each soft affinity that is absent, or that only repeated the old nodes.
+ * A soft affinity outranks the node affinity, so a copy of old_nodes has to
+ * follow the change to new_nodes.  The vcpus below own_soft are known to have no
+ * copy.  With make_copies, vcpus without any soft affinity get a copy too.
  */
-static int mirror_in_soft_affinity(libxl__gc *gc, uint32_t domid,
-                                   const libxl_bitmap *old_nodes,
-                                   const libxl_bitmap *new_nodes, int own_soft)
+static int update_soft_copies(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
+                              const libxl_bitmap *new_nodes, int own_soft,
+                              bool make_copies)
 {
-    libxl_bitmap any_node, online, old, new;
+    libxl_cputopology *cpus = NULL;
     libxl_vcpuinfo *vcpus = NULL;
-    int i, nr_vcpus = 0, nr_cpus, rc;
+    int i, nr_vcpus, nr_cpus, nr_online, rc;
+    libxl_bitmap soft;
 
-    libxl_bitmap_init(&any_node);
-    libxl_bitmap_init(&online);
-    libxl_bitmap_init(&old);
-    libxl_bitmap_init(&new);
+    libxl_bitmap_init(&soft);
 
-    rc = libxl_node_bitmap_alloc(CTX, &any_node, 0);
-    if (rc) goto out;
-    libxl_bitmap_set_any(&any_node);
-
-    rc = cpus_of(gc, &any_node, &online) ?:
-         cpus_of(gc, old_nodes, &old) ?:
-         cpus_of(gc, new_nodes, &new);
+    rc = libxl_cpu_bitmap_alloc(CTX, &soft, 0);
     if (rc) goto out;
 
-    if (libxl_bitmap_is_full(new_nodes) || libxl_bitmap_is_empty(&new))
-        libxl_bitmap_set_any(&new);
+    rc = libxl_nodemap_to_cpumap(CTX, new_nodes, &soft);
+    if (rc) goto out;
 
-    vcpus = libxl_list_vcpu(CTX, domid, &nr_vcpus, &nr_cpus);
-    if (!vcpus) {
+    if (libxl__nodes_to_mask(new_nodes) == NUMA_ALL_NODES ||
+        libxl_bitmap_is_empty(&soft))
+        libxl_bitmap_set_any(&soft);
+
+    cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
+    vcpus = libxl_list_vcpu(CTX, domid, &nr_vcpus, &nr_online);
+    if (!cpus || !vcpus) {
         rc = ERROR_FAIL;
         goto out;
     }
 
-    for (i = 0; i < nr_vcpus && !rc; i++) {
-        const libxl_bitmap *soft = &vcpus[i].cpumap_soft;
+    for (i = 0; i < nr_vcpus; i++) {
+        libxl__soft_kind kind = libxl__classify_soft_affinity(
+            cpus, nr_cpus, &vcpus[i].cpumap_soft, old_nodes);
 
-        if (equal_within(soft, &online, &online) ||
-            (i >= own_soft && equal_within(soft, &old, &online)))
-            rc = libxl_set_vcpuaffinity(CTX, domid, i, NULL, &new);
+        if ((kind == LIBXL__SOFT_NONE && make_copies) ||
+            (kind == LIBXL__SOFT_COPY && i >= own_soft)) {
+            rc = libxl_set_vcpuaffinity(CTX, domid, i, NULL, &soft);
+            if (rc) goto out;
+        }
     }
 
  out:
     if (vcpus)
         libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
-    libxl_bitmap_dispose(&new);
-    libxl_bitmap_dispose(&old);
-    libxl_bitmap_dispose(&online);
-    libxl_bitmap_dispose(&any_node);
+    if (cpus)
+        libxl_cputopology_list_free(cpus, nr_cpus);
+    libxl_bitmap_dispose(&soft);
     return rc;
 }
 
@@ -177,104 +183,34 @@ int libxl__set_nodeaffinity_in_xen(libxl__gc *gc, uint32_t domid,
 int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
                             const libxl_bitmap *nodemap, int own_soft)
 {
-    libxl_bitmap old, new;
-    bool scheduled = false;
+    bool scheduled, was_explicit = false;
+    uint64_t old_nodes;
     int rc;
 
-    libxl_bitmap_init(&old);
-    libxl_bitmap_init(&new);
+    rc = libxl_domain_nodeaffinity_is_scheduled(CTX, domid, &scheduled);
+    if (rc) return rc;
 
-    rc = libxl_node_bitmap_alloc(CTX, &old, 0) ?:
-         libxl_node_bitmap_alloc(CTX, &new, 0) ?:
-         libxl_domain_get_nodeaffinity(CTX, domid, &old) ?:
-         libxl_domain_nodeaffinity_is_scheduled(CTX, domid, &scheduled);
-    if (rc) goto out;
+    if (scheduled) {
+        rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &was_explicit);
+        if (rc) return rc;
+    }
 
-    libxl__bitmap_copy_best_effort(gc, &new, nodemap);
+    if (libxl__numa_domain_nodes(gc, domid, &old_nodes)) {
+        LOGD(ERROR, domid, "Cannot read the node affinity");
+        return ERROR_FAIL;
+    }
 
-    rc = libxl__set_nodeaffinity_in_xen(gc, domid, &new);
-    if (rc) goto out;
+    rc = libxl__set_nodeaffinity_in_xen(gc, domid, nodemap);
+    if (rc) return rc;
 
     if (!scheduled)
-        rc = mirror_in_soft_affinity(gc, domid, &old, &new, own_soft);
+        return update_soft_copies(gc, domid, old_nodes, nodemap, own_soft, true);
 
- out:
-    libxl_bitmap_dispose(&new);
-    libxl_bitmap_dispose(&old);
-    return rc;
-}
+    /* A derived node affinity comes from the soft one, which is then no copy. */
+    if (!was_explicit || old_nodes == libxl__nodes_to_mask(nodemap))
+        return 0;
 
-/* Why a vcpu will not prefer the CPUs in home, or NULL if it will. */
-static const char *obstacle(const libxl_vcpuinfo *vcpu,
-                            const libxl_bitmap *pool, const libxl_bitmap *home)
-{
-    bool in_pool = false, allowed = false;
-    bool soft_everywhere = true, soft_anywhere = false, soft_at_home = false;
-    int cpu;
-
-    libxl_for_each_set_bit(cpu, *pool) {
-        bool at_home = libxl_bitmap_test(home, cpu);
-        bool soft = libxl_bitmap_test(&vcpu->cpumap_soft, cpu);
-
-        in_pool |= at_home;
-        if (!libxl_bitmap_test(&vcpu->cpumap, cpu))
-            continue;
-        allowed |= at_home;
-        soft_everywhere &= soft;
-        soft_anywhere |= soft;
-        soft_at_home |= soft && at_home;
-    }
-
-    if (libxl_bitmap_is_empty(home))
-        return "those nodes have no CPUs";
-    if (!in_pool)
-        return "the domain's cpupool has no CPU on those nodes";
-    if (!allowed)
-        return "it is pinned to other nodes";
-    if (soft_anywhere && !soft_everywhere && !soft_at_home)
-        return "its own soft affinity, on other nodes, comes first";
-
-    return NULL;
-}
-
-void libxl__warn_unless_reachable(libxl__gc *gc, uint32_t domid,
-                                  const libxl_bitmap *nodemap)
-{
-    libxl_cpupoolinfo pool;
-    libxl_bitmap home;
-    libxl_vcpuinfo *vcpus;
-    int i, nr_vcpus, nr_cpus, poolid = libxl__domain_cpupool(gc, domid);
-
-    libxl_cpupoolinfo_init(&pool);
-    libxl_bitmap_init(&home);
-
-    if (poolid < 0 || libxl_cpupool_info(CTX, &pool, poolid) ||
-        cpus_of(gc, nodemap, &home))
-        goto out;
-
-    /* No preference: nothing to miss. */
-    if (equal_within(&home, &pool.cpumap, &pool.cpumap))
-        goto out;
-
-    vcpus = libxl_list_vcpu(CTX, domid, &nr_vcpus, &nr_cpus);
-    if (!vcpus)
-        goto out;
-
-    for (i = 0; i < nr_vcpus; i++) {
-        const char *why = obstacle(&vcpus[i], &pool.cpumap, &home);
-
-        if (why) {
-            LOGD(WARN, domid, "The node affinity is unreachable for vcpu %d: "
-                 "%s", i, why);
-            break;
-        }
-    }
-
-    libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
-
- out:
-    libxl_bitmap_dispose(&home);
-    libxl_cpupoolinfo_dispose(&pool);
+    return update_soft_copies(gc, domid, old_nodes, nodemap, 0, false);
 }
 
 int libxl_domain_set_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
@@ -287,64 +223,6 @@ int libxl_domain_set_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
     if (!rc)
         libxl__warn_unless_reachable(gc, domid, nodemap);
 
-    GC_FREE;
-    return rc;
-}
-
-int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
-                                     libxl_bitmap *nodemap, bool by_hand)
-{
-    GC_INIT(ctx);
-    libxl_domain_config old, new;
-    libxl__flock *lock;
-    int rc;
-
-    libxl_domain_config_init(&old);
-    libxl_domain_config_init(&new);
-
-    CTX_LOCK;
-
-    lock = libxl__lock_domain_userdata(gc, domid);
-    if (!lock) {
-        rc = ERROR_LOCK_FAIL;
-        goto out;
-    }
-
-    rc = libxl__get_domain_configuration(gc, domid, &old);
-    if (rc == ERROR_JSON_CONFIG_EMPTY) {
-        /* Not created by libxl, so there is nothing to record it in. */
-        rc = libxl_domain_set_nodeaffinity(ctx, domid, nodemap);
-        goto out;
-    }
-    if (rc) goto out;
-
-    libxl_domain_config_copy(ctx, &new, &old);
-    libxl_bitmap_dispose(&new.b_info.nodemap);
-    libxl_bitmap_init(&new.b_info.nodemap);
-    if (by_hand)
-        libxl_bitmap_copy_alloc(ctx, &new.b_info.nodemap, nodemap);
-    /* With vNUMA, numa_placement says whether libxl is to choose the pnodes. */
-    if (!new.b_info.num_vnuma_nodes)
-        libxl_defbool_set(&new.b_info.numa_placement,
-                          !by_hand && !new.b_info.num_vcpu_soft_affinity);
-
-    /* The record goes first, because it is the one that can be undone. */
-    rc = libxl__set_domain_configuration(gc, domid, &new);
-    if (rc) goto out;
-
-    rc = libxl__set_nodeaffinity(gc, domid, nodemap,
-                                 old.b_info.num_vcpu_soft_affinity);
-    if (rc)
-        libxl__set_domain_configuration(gc, domid, &old);
-    else
-        libxl__warn_unless_reachable(gc, domid, nodemap);
-
- out:
-    if (lock)
-        libxl__unlock_file(lock);
-    CTX_UNLOCK;
-    libxl_domain_config_dispose(&new);
-    libxl_domain_config_dispose(&old);
     GC_FREE;
     return rc;
 }

@@ -6,66 +6,6 @@
 #include "libxl_internal.h"
 #include "libxl_numa_host.h"
 
-uint64_t libxl__nodes_to_mask(const libxl_bitmap *nodemap)
-{
-    uint64_t nodes = 0;
-    int node;
-
-    for (node = 0; node < NUMA_MAX_NODES; node++)
-        nodes |= (uint64_t)libxl_bitmap_test(nodemap, node) << node;
-
-    return nodes;
-}
-
-int libxl__mask_to_nodes(libxl__gc *gc, uint64_t nodes, libxl_bitmap *nodemap)
-{
-    int node, rc;
-
-    rc = libxl_node_bitmap_alloc(CTX, nodemap, 0);
-    if (rc) return rc;
-
-    numa_for_each_node(node, nodes)
-        libxl_bitmap_set(nodemap, node);
-
-    return 0;
-}
-
-int libxl__numa_domain_nodes(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)
-{
-    int size = xc_get_nodemap_size(CTX->xch);
-    libxl_bitmap nodemap;
-
-    if (size <= 0)
-        return ERROR_FAIL;
-
-    nodemap.size = size;
-    nodemap.map = libxl__zalloc(gc, size);
-    if (xc_domain_node_getaffinity(CTX->xch, domid, nodemap.map))
-        return errno == ESRCH ? ERROR_DOMAIN_NOTFOUND : ERROR_FAIL;
-
-    *nodes_r = libxl__nodes_to_mask(&nodemap);
-    return 0;
-}
-
-static int read_memkb(libxl__gc *gc, uint32_t domid, uint32_t scope,
-                      uint64_t memkb_r[NUMA_MAX_NODES])
-{
-    int node, rc;
-
-    rc = libxl__numa_stats(gc, domid, scope, 0, memkb_r, NUMA_MAX_NODES);
-
-    for (node = 0; node < NUMA_MAX_NODES; node++)
-        memkb_r[node] *= KB_A_PAGE;
-
-    return rc;
-}
-
-int libxl__numa_domain_memory(libxl__gc *gc, uint32_t domid,
-                              uint64_t memkb_r[NUMA_MAX_NODES])
-{
-    return read_memkb(gc, domid, XEN_NUMA_SCOPE_PAGES, memkb_r);
-}
-
 bool libxl__numa_is_one_node(libxl__gc *gc)
 {
     unsigned int nr_nodes = 0;
@@ -73,30 +13,14 @@ bool libxl__numa_is_one_node(libxl__gc *gc)
     return !xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) && nr_nodes <= 1;
 }
 
-const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
-{
-    const char *text = "";
-    int node;
-
-    numa_for_each_node(node, nodes)
-        text = GCSPRINTF("%s%s%d", text, *text ? "," : "", node);
-
-    return text;
-}
-
-const char *libxl__numa_xs_path(libxl__gc *gc, uint32_t domid, const char *key)
-{
-    return GCSPRINTF("%s/numa/%s", libxl__xs_libxl_path(gc, domid), key);
-}
-
 static int read_nodes(libxl__gc *gc, numa_host *host)
 {
-    uint64_t free_kb[NUMA_MAX_NODES];
+    uint64_t free_pages[NUMA_MAX_NODES];
     libxl_numainfo *nodes;
     int a, b, nr_nodes, rc;
 
-    rc = read_memkb(gc, LIBXL_TOOLSTACK_DOMID, XEN_NUMA_SCOPE_FREE_PAGES,
-                    free_kb);
+    rc = libxl__numa_stats(gc, LIBXL_TOOLSTACK_DOMID, XEN_NUMA_SCOPE_FREE_PAGES,
+                           0, free_pages, NUMA_MAX_NODES);
     if (rc && rc != ERROR_NI && rc != ERROR_DOMAIN_NOTFOUND)
         return rc;
 
@@ -110,7 +34,8 @@ static int read_nodes(libxl__gc *gc, numa_host *host)
 
         host->eligible |= UINT64_C(1) << a;
         /* An older Xen cannot say how much of that is its DMA reserve. */
-        host->node[a].free_kb = rc ? nodes[a].free / 1024 : free_kb[a];
+        host->node[a].free_kb = rc ? nodes[a].free / 1024
+                                   : free_pages[a] * KB_A_PAGE;
         for (b = 0; b < nodes[a].num_dists && b < NUMA_MAX_NODES; b++)
             host->distance[a][b] = min(nodes[a].dists[b],
                                        (uint32_t)NUMA_UNREACHABLE);

@@ -6,31 +6,80 @@
 #include "libxl_internal.h"
 #include "libxl_numa_wait.h"
 
-/* The stored configuration has what was asked for, not what placement chose. */
-static int is_by_hand(libxl__gc *gc, uint32_t domid, bool *by_hand_r)
+/*
+ * The stored configuration has a nodemap only if that was chosen by hand.  It is
+ * replaced by a rename, so this reads it without the userdata lock.  Otherwise a
+ * process that had stopped with that lock would block a listing of the host.
+ */
+int libxl__numa_is_by_hand(libxl__gc *gc, uint32_t domid, bool *by_hand_r)
 {
     libxl_domain_config d_config;
-    libxl__flock *lock;
-    int rc = ERROR_LOCK_FAIL;
+    int rc;
 
     libxl_domain_config_init(&d_config);
-    CTX_LOCK;
+    *by_hand_r = false;
 
-    lock = libxl__lock_domain_userdata(gc, domid);
-    if (lock) {
-        rc = libxl__get_domain_configuration(gc, domid, &d_config);
-        libxl__unlock_file(lock);
+    rc = libxl__get_domain_configuration(gc, domid, &d_config);
+    if (rc == ERROR_JSON_CONFIG_EMPTY) {
+        rc = 0;
+        goto out;
     }
-    *by_hand_r = !rc && d_config.b_info.nodemap.size;
 
-    CTX_UNLOCK;
+    if (!rc)
+        rc = libxl__apply_node_choice(gc, domid, &d_config);
+
+    if (!rc)
+        *by_hand_r = d_config.b_info.nodemap.size;
+    else if (libxl_domain_info(CTX, NULL, domid) == ERROR_DOMAIN_NOTFOUND)
+        rc = ERROR_DOMAIN_NOTFOUND;
+    else
+        LOGD(ERROR, domid, "Cannot read the stored configuration");
+
+ out:
     libxl_domain_config_dispose(&d_config);
+    return rc;
+}
 
-    /* There is no lock to take for a domain that has just gone. */
-    if (!lock)
-        return libxl_domain_info(CTX, NULL, domid) ?: rc;
+int libxl_vcpu_get_locality(libxl_ctx *ctx, uint32_t domid, uint32_t vcpuid,
+                            libxl_vcpu_locality *locality_r)
+{
+    GC_INIT(ctx);
+    uint64_t figures[XEN_NUMA_VCPU_HOME_NS + 1];
+    int rc;
 
-    return rc == ERROR_JSON_CONFIG_EMPTY ? 0 : rc;
+    rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, vcpuid, figures,
+                           ARRAY_SIZE(figures));
+    if (rc) goto out;
+
+    locality_r->run_time = figures[XEN_NUMA_VCPU_RUN_NS];
+    locality_r->home_time = figures[XEN_NUMA_VCPU_HOME_NS];
+    locality_r->away_time = figures[XEN_NUMA_VCPU_AWAY_NS];
+    locality_r->moves = figures[XEN_NUMA_VCPU_MOVES];
+
+ out:
+    GC_FREE;
+    return rc;
+}
+
+int libxl__numa_sum_locality(libxl__gc *gc, const libxl_dominfo *info,
+                             libxl_vcpu_locality *sum)
+{
+    libxl_vcpu_locality one;
+    uint32_t vcpu;
+    int rc;
+
+    /* With no vcpus yet, the largest id is -1. */
+    for (vcpu = 0; vcpu != info->vcpu_max_id + 1; vcpu++) {
+        rc = libxl_vcpu_get_locality(CTX, info->domid, vcpu, &one);
+        if (rc) return rc;
+
+        sum->run_time += one.run_time;
+        sum->home_time += one.home_time;
+        sum->away_time += one.away_time;
+        sum->moves += one.moves;
+    }
+
+    return 0;
 }
 
 int libxl_domain_get_locality(libxl_ctx *ctx, uint32_t domid,
@@ -40,16 +89,23 @@ int libxl_domain_get_locality(libxl_ctx *ctx, uint32_t domid,
     uint64_t memkb[NUMA_MAX_NODES], nodes;
     unsigned int nr_nodes = 0;
     libxl_dominfo info;
-    uint32_t vcpu;
     int rc;
 
     libxl_dominfo_init(&info);
 
-    rc = libxl_domain_info(ctx, &info, domid) ?:
-         libxl__numa_domain_memory(gc, domid, memkb) ?:
-         libxl__numa_domain_nodes(gc, domid, &nodes) ?:
-         libxl__mask_to_nodes(gc, nodes, &locality_r->nodemap) ?:
-         is_by_hand(gc, domid, &locality_r->by_hand);
+    rc = libxl_domain_info(ctx, &info, domid);
+    if (rc) goto out;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) goto out;
+
+    rc = libxl__numa_domain_nodes(gc, domid, &nodes);
+    if (rc) goto out;
+
+    rc = libxl__mask_to_nodes(gc, nodes, &locality_r->nodemap);
+    if (rc) goto out;
+
+    rc = libxl__numa_is_by_hand(gc, domid, &locality_r->by_hand);
     if (rc) goto out;
 
     if (xc_numainfo(ctx->xch, &nr_nodes, NULL, NULL)) {
@@ -62,18 +118,7 @@ int libxl_domain_get_locality(libxl_ctx *ctx, uint32_t domid,
     locality_r->memkb = libxl__calloc(NOGC, NUMA_MAX_NODES, sizeof(*memkb));
     memcpy(locality_r->memkb, memkb, sizeof(memkb));
 
-    /* With no vcpus yet, the largest id is -1. */
-    for (vcpu = 0; vcpu != info.vcpu_max_id + 1; vcpu++) {
-        libxl_vcpu_locality one, *sum = &locality_r->vcpus;
-
-        rc = libxl_vcpu_get_locality(ctx, domid, vcpu, &one);
-        if (rc) goto out;
-
-        sum->run_time += one.run_time;
-        sum->home_time += one.home_time;
-        sum->away_time += one.away_time;
-        sum->moves += one.moves;
-    }
+    rc = libxl__numa_sum_locality(gc, &info, &locality_r->vcpus);
 
  out:
     libxl_dominfo_dispose(&info);
@@ -142,7 +187,7 @@ int libxl_domain_get_placement(libxl_ctx *ctx, uint32_t domid,
     rc = libxl__numa_domain_nodes(gc, domid, &nodes);
     if (rc) goto out;
 
-    rc = is_by_hand(gc, domid, &by_hand);
+    rc = libxl__numa_is_by_hand(gc, domid, &by_hand);
     if (rc) goto out;
 
     rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &is_explicit);

@@ -4,6 +4,7 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_numa_move.h"
 #include "libxl_numa_wait.h"
 
 #define STEP_PAGES 512
@@ -33,41 +34,6 @@ typedef struct {
 static void step(libxl__egc *egc, libxl__ev_time *ev,
                  const struct timeval *requested_abs, int rc);
 
-static int call(libxl__gc *gc, uint32_t domid, struct xen_domctl_numa_move *op)
-{
-    BUILD_BUG_ON(LIBXL_NUMA_OBSTACLE_PAGING != XEN_NUMA_OBSTACLE_PAGING);
-
-    if (!xc_domain_numa_move(CTX->xch, domid, op) || errno == EBUSY)
-        return 0;
-
-    return libxl__numa_call_failed(gc, domid, "Asking Xen to move memory");
-}
-
-int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
-                               libxl_numa_obstacle *obstacle_r)
-{
-    GC_INIT(ctx);
-    struct xen_domctl_numa_move op = { 0 };
-    int rc = call(gc, domid, &op);
-
-    *obstacle_r = op.obstacle;
-
-    GC_FREE;
-    return rc;
-}
-
-static int memkb_away(libxl__gc *gc, const gathering *g, uint64_t *kb_r)
-{
-    uint64_t memkb[NUMA_MAX_NODES];
-    int node, rc = libxl__numa_domain_memory(gc, g->domid, memkb);
-
-    *kb_r = 0;
-    numa_for_each_node(node, rc ? 0 : ~g->nodes)
-        *kb_r += memkb[node];
-
-    return rc;
-}
-
 /* Nobody else is to count on the memory that this move takes. */
 static int claim(libxl__gc *gc, libxl__numa_wait *wait)
 {
@@ -76,8 +42,7 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
         .domid = g->domid,
         .nodes = g->nodes,
     };
-    uint64_t memkb[NUMA_MAX_NODES];
-    int node, rc;
+    int rc;
 
     g->room_kb = numa_free_kb(&wait->host, g->nodes);
 
@@ -90,13 +55,12 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
         return ERROR_NOMEM;
     }
 
-    rc = libxl__numa_domain_memory(gc, g->domid, memkb);
+    rc = libxl__memkb_outside(gc, g->domid, 0, &reservation.memkb);
     if (rc) return rc;
 
-    for (node = 0; node < NUMA_MAX_NODES; node++)
-        reservation.memkb += memkb[node];
+    libxl__numa_reserve(gc, &reservation, &g->reservation);
 
-    return libxl__numa_reserve(gc, &reservation, &g->reservation);
+    return 0;
 }
 
 static void finish(libxl__egc *egc, gathering *g, int rc)
@@ -130,11 +94,15 @@ static int move_some(libxl__gc *gc, gathering *g)
     int rc;
 
     rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
-    if (!rc && nodes != g->nodes) {
+    if (rc) return rc;
+
+    if (nodes != g->nodes) {
         LOGD(ERROR, g->domid, "The node affinity was changed meanwhile");
-        rc = ERROR_ABORTED;
+        report->obstacle = LIBXL_NUMA_OBSTACLE_CHANGED;
+        return ERROR_ABORTED;
     }
-    rc = rc ?: call(gc, g->domid, &g->op);
+
+    rc = libxl__numa_move_call(gc, g->domid, &g->op);
     if (rc) return rc;
 
     report->obstacle = g->op.obstacle;
@@ -182,7 +150,7 @@ static void step(libxl__egc *egc, libxl__ev_time *ev,
 
     full = report->moved_memkb >= g->room_kb;
     if (full || !g->total_kb || g->op.gfn == XEN_NUMA_MOVE_DONE) {
-        rc = memkb_away(gc, g, &left_kb);
+        rc = libxl__memkb_outside(gc, g->domid, g->nodes, &left_kb);
         if (rc) goto out;
 
         if (full || !left_kb || g->pass == PASSES) {
@@ -228,10 +196,28 @@ static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
     finish(egc, g, rc);
 }
 
-static int start(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
-                 bool by_hand, uint32_t mib_per_s,
-                 libxl_numa_move_report *report_r,
-                 const libxl_asyncop_how *ao_how)
+static int check_obstacles(libxl__gc *gc, const gathering *g)
+{
+    libxl_numa_obstacle *obstacle = &g->report->obstacle;
+    int rc;
+
+    if (g->total_kb) {
+        rc = libxl_domain_numa_obstacle(CTX, g->domid, obstacle);
+        if (rc) return rc;
+    }
+
+    if (!*obstacle && (g->total_kb || g->new_nodes)) {
+        rc = libxl__vcpu_obstacle(gc, g->domid, g->nodes, obstacle);
+        if (rc) return rc;
+    }
+
+    return *obstacle ? ERROR_ABORTED : 0;
+}
+
+int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
+                     bool by_hand, uint32_t mib_per_s,
+                     libxl_numa_move_report *report_r,
+                     const libxl_asyncop_how *ao_how)
 {
     AO_CREATE(ctx, domid, ao_how);
     gathering *g;
@@ -259,15 +245,11 @@ static int start(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
         if (rc) goto out;
     }
 
-    rc = memkb_away(gc, g, &g->total_kb);
+    rc = libxl__memkb_outside(gc, domid, g->nodes, &g->total_kb);
     if (rc) goto out;
 
-    if (g->total_kb) {
-        rc = libxl_domain_numa_obstacle(ctx, domid, &report_r->obstacle);
-        if (!rc && report_r->obstacle)
-            rc = ERROR_ABORTED;
-        if (rc) goto out;
-    }
+    rc = check_obstacles(gc, g);
+    if (rc) goto out;
 
     g->wait.ao = ao;
     g->wait.domid = domid;
@@ -293,7 +275,8 @@ int libxl_domain_gather_memory(libxl_ctx *ctx, uint32_t domid,
                                libxl_numa_move_report *report_r,
                                const libxl_asyncop_how *ao_how)
 {
-    return start(ctx, domid, NULL, false, mib_per_s, report_r, ao_how);
+    return libxl__numa_move(ctx, domid, NULL, false, mib_per_s, report_r,
+                            ao_how);
 }
 
 int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
@@ -302,7 +285,8 @@ int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
                                libxl_numa_move_report *report_r,
                                const libxl_asyncop_how *ao_how)
 {
-    return start(ctx, domid, nodemap, by_hand, mib_per_s, report_r, ao_how);
+    return libxl__numa_move(ctx, domid, nodemap, by_hand, mib_per_s, report_r,
+                            ao_how);
 }
 
 /*

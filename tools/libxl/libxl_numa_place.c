@@ -95,7 +95,9 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
         .strict = p->dcs->build_state.strict_nodes,
         .building = true,
     };
-    return libxl__numa_reserve(gc, &reservation, &p->reservation);
+    libxl__numa_reserve(gc, &reservation, &p->reservation);
+
+    return 0;
 }
 
 static void placed(libxl__egc *egc, libxl__numa_wait *wait, int rc)

@@ -10,14 +10,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define NUMA_MAX_NODES   64
-#define NUMA_ALL_NODES   (~UINT64_C(0))
-#define NUMA_NODE(node)  (UINT64_C(1) << (node))
-#define NUMA_UNREACHABLE 255 /* As a distance. */
+#include "libxl_nodemask.h"
 
-#define numa_for_each_node(node, nodes)                                  \
-    for ((node) = 0; (node) < NUMA_MAX_NODES; (node)++)                  \
-        if ((nodes) >> (node) & 1)
+#define NUMA_UNREACHABLE 255 /* As a distance. */
 
 /* Loads are in thousandths: of a vcpu, or for busy, of a CPU's time. */
 typedef struct {

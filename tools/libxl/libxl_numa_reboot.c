@@ -84,7 +84,8 @@ static int reserve(libxl__gc *gc, libxl_domain_config *d_config,
                    libxl__numa_reservation *r)
 {
     struct libxl__numa_kept *kept;
-    libxl__flock *lock, *held = NULL;
+    libxl__placement_lock lock = { 0 };
+    libxl__flock *held = NULL;
     numa_request *request;
     int rc;
 
@@ -103,12 +104,11 @@ static int reserve(libxl__gc *gc, libxl_domain_config *d_config,
         if (rc) return rc;
     }
 
-    lock = libxl__numa_lock_host(gc);
-    if (!lock)
+    libxl__placement_lock_wait(gc, &lock);
+    libxl__numa_reserve(gc, r, &held);
+    libxl__placement_unlock(&lock);
+    if (!held)
         return ERROR_LOCK_FAIL;
-    rc = libxl__numa_reserve(gc, r, &held);
-    libxl__unlock_file(lock);
-    if (rc) return rc;
 
     kept = libxl__zalloc(NOGC, sizeof(*kept));
     libxl_uuid_copy(CTX, &kept->uuid, &d_config->c_info.uuid);

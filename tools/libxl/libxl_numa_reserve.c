@@ -13,12 +13,9 @@
 
 #include "libxl_internal.h"
 #include "libxl_numa_host.h"
+#include "libxl_numa_lock.h"
 
-libxl__flock *libxl__numa_lock_host(libxl__gc *gc)
-{
-    return libxl__lock_file(gc, GCSPRINTF("%s/numa-placement.lock",
-                                          libxl__run_dir_path()));
-}
+#define RESERVE_TRIES 3
 
 static const char *reservation_prefix(libxl__gc *gc)
 {
@@ -32,43 +29,50 @@ void libxl__numa_unreserve(libxl__flock **held)
     *held = NULL;
 }
 
-int libxl__numa_reserve(libxl__gc *gc, const libxl__numa_reservation *r,
-                        libxl__flock **held)
+void libxl__numa_reserve(libxl__gc *gc, const libxl__numa_reservation *r,
+                         libxl__flock **held)
 {
-    libxl__flock *lock;
+    libxl__flock *lock = NULL;
     struct timeval now;
-    int rc;
+    const char *path;
+    int tries = 0;
 
-    rc = libxl__gettimeofday(gc, &now);
-    if (rc) return rc;
-
-    /* The time keeps the name from being that of an earlier reservation. */
-    lock = libxl__lock_file(gc,
-               GCSPRINTF("%s%"PRIu32".%"PRIx64".%"PRIu64".%d.%d.%lx%05lx",
+    /*
+     * The time makes the name unique.  Even so the file can be busy, if another
+     * process finds it unlocked and takes it for a lapsed reservation.
+     */
+    do {
+        gettimeofday(&now, NULL);
+        path = GCSPRINTF("%s%"PRIu32".%"PRIx64".%"PRIu64".%d.%d.%lx%05lx",
                          reservation_prefix(gc), r->domid, r->nodes, r->memkb,
                          r->strict, r->building, (long)now.tv_sec,
-                         (long)now.tv_usec));
+                         (long)now.tv_usec);
+        lock = libxl__try_lock_file(gc, path);
+    } while (!lock && errno == EWOULDBLOCK && ++tries < RESERVE_TRIES);
+
     if (!lock)
-        return ERROR_LOCK_FAIL;
+        LOGED(WARN, r->domid, "Going on without reserving the domain's memory: "
+              "cannot lock %s", path);
 
     libxl__numa_unreserve(held);
     *held = lock;
-    return 0;
 }
 
-/* Removes a reservation that its maker no longer holds. */
+/* Does the reservation's maker still hold it?  If not, this removes the file. */
 static bool is_held(libxl__gc *gc, const char *path)
 {
     libxl__carefd *carefd;
     bool held = false;
     int fd;
 
+    /* Without O_NONBLOCK, a FIFO of this name would block the open. */
     libxl__carefd_begin();
-    fd = open(path, O_RDONLY);
+    fd = open(path, O_RDONLY | O_NONBLOCK);
     carefd = libxl__carefd_opened(CTX, fd);
 
+    /* The lock is shared, so that two readers do not see each other as makers. */
     if (fd >= 0) {
-        held = flock(fd, LOCK_EX | LOCK_NB);
+        held = flock(fd, LOCK_SH | LOCK_NB);
         if (!held)
             unlink(path);
     }
@@ -77,7 +81,7 @@ static bool is_held(libxl__gc *gc, const char *path)
     return held;
 }
 
-/* Subtracts what the domain has already, if it still exists. */
+/* Sets r->lacking_kb and r->elsewhere_kb.  A domain that has gone lacks all. */
 static void count_lacking(libxl__gc *gc, libxl__numa_reservation *r)
 {
     uint64_t memkb[NUMA_MAX_NODES], at_home = 0;

@@ -59,14 +59,14 @@ int libxl__numa_add_dom0_memory(libxl__gc *gc, numa_host *host)
 }
 
 /* The reservation keeps others from repaying the loan while this waits. */
-static int begin_waiting(libxl__gc *gc, libxl__numa_wait *wait)
+static void begin_waiting(libxl__gc *gc, libxl__numa_wait *wait)
 {
     if (wait->is_waiting)
-        return 0;
+        return;
 
     wait->is_waiting = true;
     wait->kept.domid = wait->domid;
-    return libxl__numa_reserve(gc, &wait->kept, wait->reservation);
+    libxl__numa_reserve(gc, &wait->kept, wait->reservation);
 }
 
 /* Why dom0 will give no more, or NULL if it may. */
@@ -138,8 +138,7 @@ static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
     step_kb = min(step_kb, dom0.target_kb - dom0.floor_kb);
     wait->borrowed_kb += step_kb;
 
-    rc = begin_waiting(gc, wait);
-    if (rc) return rc;
+    begin_waiting(gc, wait);
 
     return libxl__dom0_borrow(gc, step_kb);
 }
@@ -194,7 +193,10 @@ static int first_look(libxl__gc *gc, libxl__numa_wait *wait)
     wait->borrows &= CTX->autoballoon || debt_kb;
 
     /* A kept reservation is in the old domain's name, and so would count. */
-    return debt_kb || *wait->reservation ? begin_waiting(gc, wait) : 0;
+    if (debt_kb || *wait->reservation)
+        begin_waiting(gc, wait);
+
+    return 0;
 }
 
 static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
@@ -204,6 +206,7 @@ static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
 
     if (!wait->has_looked) {
         wait->has_looked = true;
+        wait->began = wait->progressed = now;
         rc = first_look(gc, wait);
         if (rc) return rc;
     }
@@ -228,24 +231,22 @@ static void attempt(libxl__egc *egc, libxl__ev_time *ev,
 {
     libxl__numa_wait *wait = CONTAINER_OF(ev, *wait, timer);
     EGC_GC;
-    libxl__flock *lock;
+    int poll_ms = PLACEMENT_LOCK_POLL_MS;
     bool again = false;
 
     if (rc != ERROR_TIMEDOUT) goto out;
 
-    lock = libxl__numa_lock_host(gc);
-    if (!lock) {
-        rc = ERROR_LOCK_FAIL;
-        goto out;
+    if (libxl__placement_trylock(&wait->ao->gc, &wait->lock)) {
+        rc = look(gc, wait, &again);
+        if (!rc && !again)
+            rc = wait->claim(gc, wait);
+        libxl__placement_unlock(&wait->lock);
+        if (rc || !again) goto out;
+
+        poll_ms = POLL_MS;
     }
 
-    rc = look(gc, wait, &again);
-    if (!rc && !again)
-        rc = wait->claim(gc, wait);
-    libxl__unlock_file(lock);
-    if (rc || !again) goto out;
-
-    rc = libxl__ev_time_register_rel(wait->ao, &wait->timer, attempt, POLL_MS);
+    rc = libxl__ev_time_register_rel(wait->ao, &wait->timer, attempt, poll_ms);
     if (!rc) return;
 
  out:
@@ -255,7 +256,6 @@ static void attempt(libxl__egc *egc, libxl__ev_time *ev,
 void libxl__numa_wait_start(libxl__egc *egc, libxl__numa_wait *wait)
 {
     libxl__ev_time_init(&wait->timer);
-    wait->began = wait->progressed = time(NULL);
     wait->dom0_limit = "";
 
     attempt(egc, &wait->timer, NULL, ERROR_TIMEDOUT);

@@ -4,6 +4,7 @@
 #define LIBXL_NUMA_WAIT_H
 
 #include "libxl_numa_host.h"
+#include "libxl_numa_lock.h"
 
 typedef struct libxl__numa_wait libxl__numa_wait;
 
@@ -35,6 +36,7 @@ struct libxl__numa_wait {
 
     /* Private. */
     libxl__ev_time timer;
+    libxl__placement_lock lock;
     time_t began, progressed;
     uint64_t dom0_kb, borrowed_kb;
     bool is_waiting, has_yielded, has_looked;

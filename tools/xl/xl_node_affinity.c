@@ -167,19 +167,15 @@ void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info)
     free(words);
 }
 
-/*
- * After "xl config-update", the next reboot goes by that command's file, and
- * not by libxl's record of the domain.  So a later choice goes into both.
- */
-int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap)
+int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
+                         struct updated_config *old_r)
 {
     char *nodes, *text;
-    uint8_t *old;
-    int length, rc;
+    int rc;
 
-    rc = libxl_userdata_retrieve(ctx, domid, "xl", &old, &length);
-    if (rc || !length)
-        return rc;
+    *old_r = (struct updated_config){ 0 };
+    rc = libxl_userdata_retrieve(ctx, domid, "xl", &old_r->text, &old_r->length);
+    if (rc || !old_r->length) goto out;
 
     if (!nodemap)
         nodes = xstrdup("auto");
@@ -188,13 +184,32 @@ int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap)
     else
         nodes = format_ranges(present_nodes(nodemap));
 
-    xasprintf(&text, "%.*s\nnode_affinity = \"%s\"\n", length, old, nodes);
+    /* The last assignment to a key is the one that counts. */
+    xasprintf(&text, "%.*s\nnode_affinity = \"%s\"\n", old_r->length,
+              old_r->text, nodes);
     rc = libxl_userdata_store(ctx, domid, "xl", (uint8_t *)text, strlen(text));
 
     free(text);
     free(nodes);
-    free(old);
+
+ out:
+    if (rc) {
+        fprintf(stderr, "Cannot amend the config that xl config-update has left "
+                "for domain %u.\n", domid);
+        free(old_r->text);
+    }
     return rc;
+}
+
+void finish_updated_config(uint32_t domid, struct updated_config *old, bool keep)
+{
+    if (!keep && old->length &&
+        libxl_userdata_store(ctx, domid, "xl", old->text, old->length))
+        fprintf(stderr, "Cannot restore the config that xl config-update has "
+                "left: domain %u will take the new nodes when it reboots.\n",
+                domid);
+
+    free(old->text);
 }
 
 static int show_node_affinity(uint32_t domid)
@@ -237,9 +252,21 @@ static int set_node_affinity(uint32_t domid, char **words, int nr_words)
     if (dryrun_only) {
         printf("nodemap: %s\n", nodes);
     } else {
-        if (libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap, !automatic) ||
-            amend_updated_config(domid, automatic ? NULL : &nodemap))
+        struct updated_config updated;
+        bool done;
+
+        if (amend_updated_config(domid, automatic ? NULL : &nodemap, &updated))
             goto out;
+
+        done = !libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap,
+                                                 !automatic);
+        finish_updated_config(domid, &updated, done);
+        if (!done) {
+            fprintf(stderr, "Cannot set the node affinity of domain %u.\n",
+                    domid);
+            goto out;
+        }
+
         printf("Node affinity of domain %u is now %s. "
                "Its memory stays where it is.\n", domid, nodes);
     }

@@ -21,10 +21,21 @@ enum nodelist_kind parse_nodes(const char *what, char *const *words,
 void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info);
 
 /*
- * Repeats a choice of nodes, or NULL for "auto", in the config that
- * "xl config-update" has left for the next reboot, if there is one.
+ * After "xl config-update", the next reboot uses that command's file, and not
+ * libxl's stored configuration.  So a later choice of nodes has to go into both.
+ *
+ * amend_updated_config() adds the nodes, or "auto" if nodemap is NULL, to such a
+ * file if the domain has one.  Unless it fails, call finish_updated_config(),
+ * which puts the old text back if keep is false.  Both print their errors.
  */
-int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap);
+struct updated_config {
+    uint8_t *text;
+    int length;
+};
+
+int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
+                         struct updated_config *old_r);
+void finish_updated_config(uint32_t domid, struct updated_config *old, bool keep);
 
 /* The caller frees these. */
 char *format_nodes(const libxl_bitmap *nodemap);

@@ -220,6 +220,8 @@ int main_numa_list(int argc, char **argv)
     yajl_gen json = NULL;
     uint32_t *domids;
     int opt, i, nr, rc = 0;
+    bool incomplete = false;
+    char *name;
 
     SWITCH_FOREACH_OPT(opt, "j", NULL, "numa-list", 0) {
     case 'j':
@@ -237,20 +239,25 @@ int main_numa_list(int argc, char **argv)
         print_heading();
     }
 
-    for (i = 0; i < nr && !rc; i++) {
+    for (i = 0; i < nr && rc != ERROR_NI; i++) {
         rc = list_domain(json, domids[i]);
 
-        /* One that nobody named may have gone since it was listed. */
-        if (rc == ERROR_DOMAIN_NOTFOUND && optind == argc)
-            rc = 0;
+        /* Unless it was asked for by name, a domain that has gone is no error. */
+        if (!rc || rc == ERROR_NI ||
+            (rc == ERROR_DOMAIN_NOTFOUND && optind == argc))
+            continue;
+
+        name = libxl_domid_to_name(ctx, domids[i]);
+        fprintf(stderr, "Cannot list domain %u (%s)%s.\n", domids[i], name ?: "-",
+                rc == ERROR_DOMAIN_NOTFOUND ? ": it no longer exists" : "");
+        free(name);
+        incomplete = true;
     }
 
     free(domids);
 
-    if (rc) {
-        fprintf(stderr, rc == ERROR_NI
-                ? "This hypervisor does not keep NUMA figures.\n"
-                : "Cannot read a domain's NUMA figures.\n");
+    if (rc == ERROR_NI) {
+        fprintf(stderr, "This hypervisor does not keep NUMA figures.\n");
         return EXIT_FAILURE;
     }
 
@@ -261,7 +268,7 @@ int main_numa_list(int argc, char **argv)
     if (json && !rc)
         json_end(json);
 
-    return rc;
+    return incomplete ? EXIT_FAILURE : rc;
 }
 
 /*

@@ -15,10 +15,9 @@
 #include "xl.h"
 #include "xl_node_affinity.h"
 #include "xl_numa_move.h"
-#include "xl_reach.h"
 #include "xl_utils.h"
 
-static const char *obstacle_text(libxl_numa_obstacle obstacle)
+const char *obstacle_text(libxl_numa_obstacle obstacle)
 {
     static const char *const texts[] = {
         [LIBXL_NUMA_OBSTACLE_DYING] = "it is being destroyed",
@@ -34,33 +33,44 @@ static const char *obstacle_text(libxl_numa_obstacle obstacle)
         [LIBXL_NUMA_OBSTACLE_POD] = "it has populate-on-demand memory",
         [LIBXL_NUMA_OBSTACLE_SHARING] = "it shares memory",
         [LIBXL_NUMA_OBSTACLE_PAGING] = "its memory is being paged",
+        [LIBXL_NUMA_OBSTACLE_UNSUPPORTED] = "this hypervisor cannot move memory",
+        [LIBXL_NUMA_OBSTACLE_CHANGED] = "it has been changed meanwhile",
+        [LIBXL_NUMA_OBSTACLE_NO_ROOM] = "the nodes no longer have the room",
+        [LIBXL_NUMA_OBSTACLE_PINNED] =
+            "its pinning keeps its vCPUs off those nodes",
+        [LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY] =
+            "its soft affinity keeps its vCPUs off those nodes",
+        [LIBXL_NUMA_OBSTACLE_CPUPOOL] =
+            "its cpupool keeps its vCPUs off those nodes",
+        [LIBXL_NUMA_OBSTACLE_PAUSED] = "it is paused, and so cannot suspend",
+        [LIBXL_NUMA_OBSTACLE_DRIVER_DOMAIN] =
+            "it is a driver domain, whose id must not change",
+        [LIBXL_NUMA_OBSTACLE_VIFNAME] =
+            "both of its copies would need the same vifname",
+        [LIBXL_NUMA_OBSTACLE_CONFIG] = "its configuration cannot be read",
     };
 
-    return obstacle < sizeof(texts) / sizeof(*texts) ? texts[obstacle]
-                                                     : "Xen refuses";
+    /* A newer Xen may have more reasons. */
+    return obstacle < sizeof(texts) / sizeof(*texts) && texts[obstacle]
+           ? texts[obstacle] : "Xen refuses";
 }
 
 static const char *error_text(int rc)
 {
-    return rc == ERROR_NI ? "this hypervisor cannot move memory" :
-           rc == ERROR_DOMAIN_NOTFOUND ? "it no longer exists" :
-           rc == ERROR_NOMEM ? "the nodes no longer have the room" :
-           "of an error";
+    switch (rc) {
+    case ERROR_NI:
+        return obstacle_text(LIBXL_NUMA_OBSTACLE_UNSUPPORTED);
+    case ERROR_NOMEM:
+        return obstacle_text(LIBXL_NUMA_OBSTACLE_NO_ROOM);
+    case ERROR_DOMAIN_NOTFOUND:
+        return "it no longer exists";
+    default:
+        return "of the error that libxl has logged";
+    }
 }
 
-const char *why_immovable(uint32_t domid, libxl_numa_obstacle *obstacle_r)
-{
-    int rc;
-
-    /* Flask's policy does not let domain 0 so much as ask about itself. */
-    *obstacle_r = LIBXL_NUMA_OBSTACLE_CONTROL;
-    rc = domid ? libxl_domain_numa_obstacle(ctx, domid, obstacle_r) : 0;
-
-    return rc ? error_text(rc) : obstacle_text(*obstacle_r);
-}
-
-uint64_t memkb_outside(const libxl_domain_locality *domain,
-                       const libxl_bitmap *nodemap)
+static uint64_t memkb_outside(const libxl_domain_locality *domain,
+                              const libxl_bitmap *nodemap)
 {
     uint64_t memkb = 0;
     int node;
@@ -81,7 +91,8 @@ void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
 
     if (rc) {
         printf("Domain %u: the move stopped because %s.\n", domid,
-               obstacle_text(report->obstacle) ?: error_text(rc));
+               report->obstacle ? obstacle_text(report->obstacle)
+                                : error_text(rc));
         return;
     }
 
@@ -110,71 +121,6 @@ uint32_t parse_count(const char *what, const char *text, uint32_t most)
     return value;
 }
 
-static bool has_room(uint32_t domid, const libxl_bitmap *nodemap,
-                     uint64_t need_memkb)
-{
-    uint64_t free_memkb;
-
-    if (libxl_numa_available_memory(ctx, nodemap, &free_memkb))
-        return false;
-
-    if (free_memkb < need_memkb)
-        fprintf(stderr, "Cannot move domain %u: it needs %"PRIu64" MiB there, "
-                "and only %"PRIu64" MiB are free%s.\n", domid,
-                (need_memkb + 1023) / 1024, free_memkb / 1024,
-                autoballoon ? " or can be had from domain 0" : "");
-
-    return free_memkb >= need_memkb;
-}
-
-/* Memory on a node without CPUs is as near to one vCPU as to another. */
-static bool vcpus_can_follow(uint32_t domid, const libxl_bitmap *old_nodes,
-                             const libxl_bitmap *new_nodes)
-{
-    uint64_t nodes = mask_of_nodes(new_nodes);
-    struct reach reach;
-
-    if (read_reach(domid, old_nodes, &reach))
-        return false;
-    if ((nodes & reach.nodes) || !(nodes & reach.with_cpus))
-        return true;
-
-    fprintf(stderr, "Cannot move domain %u because its %s keeps its vCPUs off "
-            "those nodes.\n", domid, reach.pinned ? "pinning" :
-                                     reach.soft ? "soft affinity" : "cpupool");
-    return false;
-}
-
-/* A migration would find these out only after it has copied the memory. */
-static const char *why_not_by_migration(uint32_t domid)
-{
-    libxl_domain_config config;
-    const char *why = NULL;
-    libxl_dominfo info;
-    int i;
-
-    libxl_dominfo_init(&info);
-    libxl_domain_config_init(&config);
-
-    if (libxl_domain_info(ctx, &info, domid) ||
-        libxl_retrieve_domain_configuration(ctx, domid, &config, NULL))
-        why = "its configuration cannot be read";
-    else if (info.paused)
-        why = "it is paused, and so cannot suspend";
-    else if (!libxl_defbool_is_default(config.c_info.driver_domain) &&
-             libxl_defbool_val(config.c_info.driver_domain))
-        why = "it is a driver domain, whose id must not change";
-
-    for (i = 0; i < config.num_nics; i++) {
-        if (config.nics[i].ifname)
-            why = "both of its copies would need the same vifname";
-    }
-
-    libxl_domain_config_dispose(&config);
-    libxl_dominfo_dispose(&info);
-    return why;
-}
-
 /*
  * A migration that is cut short can leave the guest suspended.  So it gets a
  * session of its own, and goes on whatever happens to this process.
@@ -200,39 +146,54 @@ static bool migrate_locally(uint32_t domid)
     return xl_waitpid(child_migration, &status, 0) > 0 && !status;
 }
 
-static int move_by_migration(uint32_t domid, libxl_domain_locality *before,
-                             libxl_bitmap *nodemap)
+/* The new copy of the domain is built on the nodes in its stored config. */
+static int move_by_migration(uint32_t domid, libxl_bitmap *nodemap)
 {
     char *name = libxl_domid_to_name(ctx, domid);
-    libxl_domain_locality after;
-    bool was_explicit = true;
+    libxl_domain_locality before, after;
     uint32_t new_domid;
+    bool was_explicit;
     int rc;
 
+    libxl_domain_locality_init(&before);
     libxl_domain_locality_init(&after);
 
-    rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &was_explicit) ?:
-         libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, true);
-    if (rc) goto out;
+    rc = libxl_domain_get_locality(ctx, domid, &before);
+    if (!rc)
+        rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &was_explicit);
+    if (!rc)
+        rc = libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, true);
+    if (rc) {
+        fprintf(stderr, "Cannot change the node affinity of domain %u because "
+                "%s.\n", domid, error_text(rc));
+        goto out;
+    }
 
     if (!migrate_locally(domid)) {
         fprintf(stderr, "Migrating domain %u failed: see above.\n", domid);
         if (!was_explicit)
-            libxl_bitmap_set_any(&before->nodemap);
-        libxl_domain_choose_nodeaffinity(ctx, domid, &before->nodemap,
-                                         before->by_hand);
+            libxl_bitmap_set_any(&before.nodemap);
+        if (libxl_domain_choose_nodeaffinity(ctx, domid, &before.nodemap,
+                                             before.by_hand))
+            fprintf(stderr, "Cannot give domain %u its old node affinity back. "
+                    "Use xl node-affinity for that.\n", domid);
         rc = ERROR_FAIL;
         goto out;
     }
 
-    rc = libxl_name_to_domid(ctx, name ?: "", &new_domid) ?:
-         libxl_domain_get_locality(ctx, new_domid, &after);
+    rc = libxl_name_to_domid(ctx, name ?: "", &new_domid);
     if (!rc)
+        rc = libxl_domain_get_locality(ctx, new_domid, &after);
+    if (rc)
+        fprintf(stderr, "Domain %u has migrated, but the new domain cannot be "
+                "read.\n", domid);
+    else
         printf("Domain %u is now domain %u, with %"PRIu64" KiB outside its "
                "nodes.\n", domid, new_domid, memkb_outside(&after, nodemap));
 
  out:
     libxl_domain_locality_dispose(&after);
+    libxl_domain_locality_dispose(&before);
     free(name);
     return rc;
 }
@@ -250,78 +211,69 @@ static bool has_nodes(uint32_t domid, const libxl_bitmap *nodemap)
 static int move_in_place(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate)
 {
     libxl_numa_move_report report;
-    uint8_t *updated = NULL;
-    int length = 0, rc;
+    struct updated_config updated;
+    int rc;
 
-    /* This goes first, as the choice stands even if the move is interrupted. */
-    rc = libxl_userdata_retrieve(ctx, domid, "xl", &updated, &length);
-    if (!rc)
-        rc = amend_updated_config(domid, nodemap);
-    if (rc) {
-        free(updated);
-        return rc;
-    }
+    rc = amend_updated_config(domid, nodemap, &updated);
+    if (rc) return rc;
 
     rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, rate, &report,
                                     NULL);
     print_move_report(domid, &report, rc);
 
-    if (rc && length && !has_nodes(domid, nodemap) &&
-        libxl_userdata_store(ctx, domid, "xl", updated, length))
-        fprintf(stderr, "Domain %u will still take those nodes when it "
-                "reboots.\n", domid);
-    free(updated);
+    /* A move that stops half way has still changed the node affinity. */
+    finish_updated_config(domid, &updated, !rc || has_nodes(domid, nodemap));
 
-    return rc ?: report.no_room_memkb ? ERROR_NOMEM : 0;
+    if (!rc && report.no_room_memkb)
+        rc = ERROR_NOMEM;
+
+    return rc;
+}
+
+static void print_refusal(uint32_t domid, const libxl_numa_move_check *check)
+{
+    if (check->obstacle == LIBXL_NUMA_OBSTACLE_NO_ROOM)
+        fprintf(stderr, "Cannot move domain %u: it needs %"PRIu64" MiB there, "
+                "and only %"PRIu64" MiB are free%s.\n", domid,
+                (check->need_memkb + 1023) / 1024, check->free_memkb / 1024,
+                autoballoon ? " or can be had from domain 0" : "");
+    else
+        fprintf(stderr, "Cannot move domain %u because %s%s.\n", domid,
+                obstacle_text(check->obstacle),
+                check->obstacle == LIBXL_NUMA_OBSTACLE_PV ? ": add -m" : "");
 }
 
 static int move(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate,
                 bool may_migrate)
 {
-    libxl_numa_obstacle obstacle;
-    const char *why = why_immovable(domid, &obstacle);
-    bool pv = obstacle == LIBXL_NUMA_OBSTACLE_PV;
-    libxl_domain_locality domain;
-    libxl_bitmap none;
-    uint64_t memkb;
+    libxl_numa_move_check check;
     int rc;
 
-    if (pv && may_migrate)
-        why = why_not_by_migration(domid);
-    if (why) {
-        fprintf(stderr, "Cannot move domain %u because %s%s.\n", domid, why,
-                pv && !may_migrate ? ": add -m" : "");
+    rc = libxl_domain_check_move(ctx, domid, nodemap, may_migrate, &check);
+    if (rc) {
+        fprintf(stderr, "Cannot move domain %u because %s.\n", domid,
+                error_text(rc));
+        return rc;
+    }
+
+    if (check.obstacle) {
+        print_refusal(domid, &check);
         return ERROR_INVAL;
     }
-    if (pv && rate) {
+
+    if (check.by_migration && rate) {
         fprintf(stderr, "The rate of a migration cannot be limited.\n");
         return ERROR_INVAL;
     }
 
-    libxl_bitmap_init(&none);
-    libxl_domain_locality_init(&domain);
-    rc = libxl_domain_get_locality(ctx, domid, &domain);
-    if (rc) goto out;
+    if (dryrun_only) {
+        printf("Domain %u: would move %"PRIu64" KiB.\n", domid, check.need_memkb);
+        return 0;
+    }
 
-    /* Migration makes a whole second copy. */
-    memkb = memkb_outside(&domain, nodemap);
-    if (pv && memkb)
-        memkb = memkb_outside(&domain, &none);
-
-    if (!vcpus_can_follow(domid, &domain.nodemap, nodemap))
-        rc = ERROR_INVAL;
-    else if (!has_room(domid, nodemap, memkb))
-        rc = ERROR_NOMEM;
-    else if (dryrun_only)
-        printf("Domain %u: would move %"PRIu64" KiB.\n", domid, memkb);
-    else if (pv && memkb)
-        rc = move_by_migration(domid, &domain, nodemap);
-    else
-        rc = move_in_place(domid, nodemap, rate);
-
- out:
-    libxl_domain_locality_dispose(&domain);
-    return rc;
+    return check.by_migration && check.need_memkb
+           ? move_by_migration(domid, nodemap)
+           : move_in_place(domid, nodemap, rate);
 }
 
 int main_numa_move(int argc, char **argv)

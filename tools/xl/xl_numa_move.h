@@ -4,11 +4,8 @@
 
 #include <libxl.h>
 
-/* Why the domain's memory cannot be moved in place, or NULL if it can. */
-const char *why_immovable(uint32_t domid, libxl_numa_obstacle *obstacle_r);
-
-uint64_t memkb_outside(const libxl_domain_locality *domain,
-                       const libxl_bitmap *nodemap);
+/* Completes the sentence "Cannot move the domain because ...". */
+const char *obstacle_text(libxl_numa_obstacle obstacle);
 
 /* Prints what moved, what stayed and why.  rc is that of the move. */
 void print_move_report(uint32_t domid, const libxl_numa_move_report *report,

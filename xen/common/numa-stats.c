@@ -31,15 +31,16 @@ static int domain_stats(const struct domain *d,
 static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     const struct vcpu *v = domain_vcpu(d, op->index);
-    uint64_t figures[XEN_NUMA_VCPU_NODES + 1];
+    uint64_t figures[XEN_NUMA_VCPU_HOME_IS_SOFT + 1];
     struct vcpu_locality counters;
+    bool is_soft;
 
     if ( !v )
         return -ENOENT;
 
     cpupool_lock_acquire();
     sched_locality_get(v, &counters);
-    figures[XEN_NUMA_VCPU_NODES] = sched_preferred_nodes(v);
+    figures[XEN_NUMA_VCPU_NODES] = sched_preferred_nodes(v, &is_soft);
     cpupool_lock_release();
 
     if ( op->scope == XEN_NUMA_SCOPE_RUN_NS )
@@ -49,6 +50,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
     figures[XEN_NUMA_VCPU_AWAY_NS] = counters.away_time;
     figures[XEN_NUMA_VCPU_MOVES] = counters.moves;
     figures[XEN_NUMA_VCPU_HOME_NS] = counters.home_time;
+    figures[XEN_NUMA_VCPU_HOME_IS_SOFT] = is_soft;
 
     return reply(op, figures, ARRAY_SIZE(figures));
 }

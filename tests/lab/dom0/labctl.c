@@ -4,9 +4,12 @@
  * slowly.  Arguments are numbers.  It builds on stock libraries too.
  */
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -28,6 +31,21 @@ static int unpause_all(const long *arg, int nr)
         rc |= xc_domain_unpause(xch, *arg++);
 
     return rc;
+}
+
+/* Takes the placement lock, or with an argument xl's own, and then stops. */
+static int stop_with_lock(const long *arg, int nr)
+{
+    int fd = open(nr ? "/var/lock/xl" : "/var/run/xen/numa-placement.lock",
+                  O_RDWR | O_CREAT, 0600);
+
+    if ( fd < 0 || (nr ? lockf(fd, F_LOCK, 0) : flock(fd, LOCK_EX)) )
+        return 1;
+
+    printf("%d\n", getpid());
+    fclose(stdout);
+
+    return raise(SIGSTOP);
 }
 
 static int pause_all(const long *arg, int nr)
@@ -286,7 +304,21 @@ static int raw_stats(const long *arg, int nr)
 #endif
 #ifdef LIBXL_HAVE_NUMA_MOVE
 
-/* DOMID GFN MAX_PAGES FLAGS: likewise. */
+/* DOMID NODE: as a toolstack other than xl would move a domain. */
+static int move(const long *arg, int nr)
+{
+    uint8_t node = 1 << arg[1];
+    libxl_bitmap map = { .size = 1, .map = &node };
+    libxl_numa_move_report report;
+    int rc = libxl_domain_move_to_nodes(ctx, arg[0], &map, true, 0, &report,
+                                        NULL);
+
+    printf("%s\n", libxl_numa_obstacle_to_string(report.obstacle));
+
+    return rc;
+}
+
+/* DOMID GFN MAX_PAGES FLAGS: the hypercall, without libxc. */
 static int raw_move(const long *arg, int nr)
 {
     xencall_handle *call = xencall_open(NULL, 0);
@@ -316,6 +348,7 @@ int main(int argc, char **argv)
     } commands[] = {
         { "unpause", unpause_all, 0 },
         { "pause", pause_all, 0 },
+        { "stop-with-lock", stop_with_lock, 0 },
         { "prepare", prepare, 0 },
         { "stagger", stagger, 1 },
         { "shutdown", shut_down, 2 },
@@ -332,6 +365,7 @@ int main(int argc, char **argv)
         { "raw-stats", raw_stats, 6 },
 #endif
 #ifdef LIBXL_HAVE_NUMA_MOVE
+        { "move", move, 2 },
         { "raw-move", raw_move, 4 },
 #endif
     };

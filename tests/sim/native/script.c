@@ -16,6 +16,7 @@
 
 static unsigned long arg[NR_CPUS + 4];
 static unsigned int nr_args;
+static struct domain *being_created;
 
 static struct domain *guest(void)
 {
@@ -123,6 +124,9 @@ static void obey(const char *command)
         hypervisor_boot();
     else if ( IS("create") )
         hypervisor_create(arg[0], arg[1], arg[2]);
+    else if ( IS("begin_create") ) /* Not yet on the domain list. */
+        BUG_ON(sched_init_domain(being_created = domain_create(arg[0], NULL, 0),
+                                 arg[1]));
     else if ( IS("start") )
         guests_add(guest(), MICROSECS(arg[1]), MICROSECS(arg[2]), arg[3]);
     else if ( IS("destroy") )

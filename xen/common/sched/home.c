@@ -137,7 +137,7 @@ void sched_home_refresh(struct domain *d)
     publish_node_affinity(d);
 
     for_each_sched_unit ( d, unit )
-        sched_unit_rehome(unit, NULL, false);
+        sched_unit_rehome(unit, false);
 }
 
 /*
@@ -150,72 +150,24 @@ void sched_home_gather(struct domain *d)
 
     for_each_sched_unit ( d, unit )
         if ( unit_has_home(unit) )
-            sched_unit_rehome(unit, NULL, true);
-}
-
-/*
- * A toolstack that does not know that node affinity steers the schedulers
- * repeats it in the soft affinity, where it would outrank any later change.
- */
-static bool only_mirrors(const struct sched_unit *unit, const nodemask_t *nodes)
-{
-    bool everywhere = true;
-    unsigned int cpu;
-
-    if ( nodes_empty(*nodes) )
-        return false;
-
-    for_each_online_cpu ( cpu )
-    {
-        bool preferred = cpumask_test_cpu(cpu, unit->cpu_user_affinity);
-
-        if ( preferred != nodemask_test(cpu_to_node(cpu), nodes) )
-            return false;
-        everywhere &= preferred;
-    }
-
-    return !everywhere;
+            sched_unit_rehome(unit, true);
 }
 
 int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes)
 {
     struct sched_unit *unit;
-    cpumask_var_t mirror;
-    nodemask_t old;
-    int rc;
+    int rc = domain_set_node_affinity(d, nodes);
 
-    if ( !homes_are_possible() )
-        return domain_set_node_affinity(d, nodes);
-
-    if ( !alloc_cpumask_var(&mirror) )
-        return -ENOMEM;
-
-    cpupool_lock_acquire();
-
-    old = d->explicit_nodes;
-    rc = domain_set_node_affinity(d, nodes);
-    if ( rc )
-        goto out;
+    if ( rc || !homes_are_possible() )
+        return rc;
 
     /* domain_set_node_affinity() skips its refresh when short of memory. */
     publish_node_affinity(d);
 
-    nodes_to_cpus(mirror, nodes, &cpu_online_map);
-    if ( nodes_full(*nodes) || cpumask_empty(mirror) )
-        cpumask_setall(mirror);
-
     for_each_sched_unit ( d, unit )
-        sched_unit_rehome(unit, only_mirrors(unit, &old) ? mirror : NULL, true);
+        sched_unit_rehome(unit, true);
 
-    /* A derived node affinity must not keep what the mirrors used to say. */
-    if ( nodes_full(*nodes) )
-        domain_update_node_affinity(d);
-
- out:
-    cpupool_lock_release();
-    free_cpumask_var(mirror);
-
-    return rc;
+    return 0;
 }
 
 /*

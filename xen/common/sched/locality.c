@@ -69,17 +69,19 @@ void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters)
 
 /*
  * The nodes of the vCPU's home or, if it has none, of all the CPUs that it may
- * use.  The affinities are read without the runqueue lock, so a change that is
- * under way may be seen in part.
+ * use.  *@is_soft says whether the home is the vCPU's own soft affinity.  The
+ * affinities are read without the runqueue lock, so a change that is under way
+ * may be seen in part.
  */
-unsigned long sched_preferred_nodes(const struct vcpu *v)
+unsigned long sched_preferred_nodes(const struct vcpu *v, bool *is_soft)
 {
     const struct sched_unit *unit = v->sched_unit;
-    unsigned long allowed = 0, preferred = 0;
+    unsigned long preferred = 0, other = 0;
     unsigned int cpu;
 
     ASSERT(cpupool_lock_is_held());
 
+    *is_soft = false;
     if ( !v->domain->cpupool )
         return 0;
 
@@ -88,12 +90,15 @@ unsigned long sched_preferred_nodes(const struct vcpu *v)
         if ( !cpumask_test_cpu(cpu, unit->cpu_hard_affinity) )
             continue;
 
-        __set_bit(cpu_to_node(cpu), &allowed);
-        if ( cpumask_test_cpu(cpu, unit->cpu_soft_affinity) )
-            __set_bit(cpu_to_node(cpu), &preferred);
+        __set_bit(cpu_to_node(cpu),
+                  cpumask_test_cpu(cpu, unit->cpu_soft_affinity) ? &preferred
+                                                                 : &other);
     }
 
-    return preferred ?: allowed;
+    *is_soft = preferred && other &&
+               cpumask_equal(unit->cpu_soft_affinity, unit->cpu_user_affinity);
+
+    return preferred ?: other;
 }
 
 /*

@@ -28,7 +28,7 @@ void sched_locality_update(const struct sched_unit *unit, unsigned int node);
 
 /* The caller of these two holds the cpupool lock. */
 void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters);
-unsigned long sched_preferred_nodes(const struct vcpu *v);
+unsigned long sched_preferred_nodes(const struct vcpu *v, bool *is_soft);
 
 /* The unit is being assigned to a CPU on @node. */
 #define sched_locality_assign(unit, new_node)                   \

@@ -11,7 +11,10 @@ struct domain;
 /* Do the schedulers follow node affinity?  Set by "sched-numa". */
 extern bool opt_sched_numa;
 
-/* Set a domain's node affinity, and send its vCPUs to their new home. */
+/*
+ * Set a domain's node affinity, and send its vCPUs to their new home.  The
+ * caller holds the cpupool lock.
+ */
 int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes);
 
 #else

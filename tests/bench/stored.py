@@ -1,0 +1,64 @@
+"""Reading the JSON files that the benchmark writes."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from scripts.common import Failure
+from tests.bench import report
+from tests.bench.balancing import Crowded, Shifting
+from tests.bench.figures import Figures
+from tests.bench.nested import Score
+from tests.bench.overhead import Comparison
+from tests.bench.results import FORMAT, Result
+
+
+def _result(windows: list[Any], overall: Any, **names: str) -> Result:
+    return Result(
+        **names,
+        windows=[Figures(**window) for window in windows],
+        overall=Figures(**overall) if overall else None,
+    )
+
+
+# The keys that hold a list of records, and what makes one.
+RECORDS: dict[str, Callable[..., object]] = {
+    "results": _result,
+    "latency": Comparison,
+    "instructions": Comparison,
+    "crowded": Crowded,
+    "shifting": Shifting,
+    "scores": Score,
+}
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        data: dict[str, Any] = json.loads(path.read_text())
+        if data["format"] != FORMAT:
+            raise Failure(f"{path} has format {data['format']}, and this reads format {FORMAT}")
+        for key in RECORDS.keys() & data.keys():
+            data[key] = [RECORDS[key](**record) for record in data[key]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Failure(f"{path} is not a result of the benchmark: {error}") from error
+    return data
+
+
+def tables(data: dict[str, Any]) -> str:
+    """The tables of one part of the benchmark, from its records."""
+    text = report.tables(data["results"]) if "results" in data else ""
+    if "latency" in data:
+        text += "### Wake latency\n\n" + report.comparisons("99th percentile, µs", data["latency"])
+        text += "### Instructions\n\n"
+        text += report.comparisons("instructions a decision", data["instructions"])
+    if "scores" in data:
+        text += report.scores(data["scores"])
+    if "milliseconds" in data:
+        rows = [[str(nodes), f"{ms:.2f}"] for nodes, ms in data["milliseconds"].items()]
+        text += "### Placement among 1,000 domains\n\n"
+        text += report.table(["nodes", "slowest, ms"], rows)
+    if "crowded" in data:
+        text += report.balancing(data["crowded"], data["shifting"])
+        text += f"The slowest pass over 1,000 domains on 64 nodes took {data['pass_ms']:.1f} ms.\n\n"
+    return text

@@ -1,0 +1,95 @@
+"""The benchmark's arithmetic, its verdicts, and that it runs."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from dataclasses import asdict
+from scripts import release
+from tests.bench import stored
+import json
+from scripts.common import JOBS, ROOT, run
+from tests.bench import measured, overhead
+from tests.bench.cases import CASES
+from tests.bench.figures import Figures, fair_shares, figures
+from tests.bench.results import RUNS, Result, misses
+
+BY_NAME = {case.name: case for case in CASES}
+
+
+def test_fair_shares_pass_on_what_a_guest_cannot_use():
+    assert fair_shares(4, [1, 1, 6], [2, 2, 2]) == [1, 1, 2]
+    assert fair_shares(8, [1, 1], [2, 0.5]) == [2, 0.5]
+
+
+def test_figures_of_pinning_on_an_uneven_load():
+    rates = {(guest, 0, 0): 500 for guest in range(8)} | {(g, 1, 1): 1000 for g in range(8, 12)}
+
+    result = figures(BY_NAME["uneven-8+4"], rates)
+
+    assert (result.local, result.throughput, result.idle) == (1, 8000, 0)
+    assert result.unfairness == pytest.approx(0.5)
+    assert result.ceiling == pytest.approx(0.867, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        ({"local": 0.97}, "local"),
+        ({"throughput": 7800}, "throughput"),
+        ({"unfairness": 0.06}, "unfairness"),
+        ({"idle": 0.02}, "idle"),
+    ],
+)
+def test_each_miss_is_reported(change, word):
+    good = Figures(local=1, ceiling=1, throughput=8000, unfairness=0.01, idle=0)
+    results = [Result("even-10", "credit", *run, [good], good) for run in RUNS]
+    assert list(misses(BY_NAME["even-10"], results)) == []
+
+    results[-1] = replace(results[-1], overall=replace(good, **change))
+
+    (miss,) = misses(BY_NAME["even-10"], results)
+    assert word in miss
+
+
+@pytest.mark.slow
+def test_a_starved_run_is_rejected(lab):
+    host = lab()
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(JOBS)]
+    try:
+        assert measured.windows(host, 0.2) == []
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
+def test_one_case_runs_alone(tmp_path):
+    options = ["--case=even-10", "--sched=credit", "--part=sim", f"--out={tmp_path}"]
+    out = run(sys.executable, "-m", "tests.bench", *options, cwd=ROOT)
+
+    assert "### Targets missed\n\nNone." in out
+    assert len(json.loads((tmp_path / "sim.json").read_text())["results"]) == len(RUNS)
+
+
+def test_instructions_are_counted_for_xens_functions_alone():
+    costs = overhead.profile(overhead.scaled_case(16, "busy"), "credit", "ours", "patched")
+
+    assert costs["steal_by_home"] > 10
+    assert "pcpu" not in costs
+    assert 500 < sum(costs.values()) < 10_000
+
+
+@pytest.mark.release
+def test_results_that_the_last_release_stored_load_whole(tmp_path):
+    options = ("--part", "sim", "--case", "even-2", "--sched", "credit", "--out", tmp_path)
+    release.run_module("tests.bench", *options)
+    path = tmp_path / "sim.json"
+
+    assert json.dumps(stored.load(path), default=asdict) == path.read_text()
+    shown = run(sys.executable, "-m", "tests.bench", "--show", path, cwd=ROOT)
+    assert "even-2" in shown
+    assert (tmp_path / "sim.md").read_text().startswith(shown.rstrip())

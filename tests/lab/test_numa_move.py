@@ -1,0 +1,244 @@
+"""`xl numa-move`."""
+
+import re
+import time
+
+import pytest
+
+from tests.lab import xl
+
+IO = {
+    "disk": ["vdev=xvda,format=raw,backendtype=phy,script=/usr/bin/lab-backend,target=/dev/ram0"],
+    "vif": ["type=vif,script=/usr/bin/lab-backend"],
+}
+REAL_HVM = {
+    "type": "hvm",
+    **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
+    "bios": "seabios",
+    "firmware_override": "/guests/hvmloader",
+    "bios_path_override": "/guests/bios.bin",
+    "device_model_version": "qemu-xen",
+    "device_model_override": "/usr/bin/qemu-xen",
+    # QEMU provides the disk, and so keeps mapping the guest's memory.
+    "device_model_args": [
+        *("-L", "/guests", "-drive", "id=disk,if=none,format=raw,file=/guests/disk"),
+        *("-device", "virtio-blk-pci,drive=disk,bootindex=0"),
+    ],
+    "vga": "none",
+    "vnc": 0,
+}
+
+
+@pytest.fixture
+def host(lab):
+    return lab("crossed")
+
+
+def share_on(host, name, node):
+    pages = xl.counted_pages(host, name)
+    return pages.get(node, 0) / sum(pages.values())
+
+
+def slow_move(host, name, node):
+    """Starts a move, and returns its process id once it is under way."""
+    command = f"xl numa-move -r 4 {name} {node} >/tmp/move.log 2>&1"
+    host.run(f"({command} & echo $! >/tmp/pid; wait $!; echo status $? >>/tmp/move.log) >&2 &")
+    xl.wait_for("the move", lambda: node in xl.counted_pages(host, name), timeout=20)
+    return host.run("cat /tmp/pid").strip()
+
+
+def ended(host):
+    xl.wait_for("the move to end", lambda: "status" in host.run("cat /tmp/move.log"), timeout=60)
+    return host.run("cat /tmp/move.log")
+
+
+def test_home_and_memory_move_in_place(host):
+    xl.create(host, 1, node_affinity=1, memory=128)
+    domid, pages = host.run("xl domid g1").strip(), xl.pages_by_node(host, "g1")[1]
+    host.run(f"labctl mark {domid}")
+    marks, free = host.run(f"labctl mark {domid}"), xl.free_pages(host)
+
+    result = host.attempt("xl numa-move g1 ' 2'")
+
+    moved, large = map(int, re.search(r"moved (\d+) KiB, (\d+) KiB", result.out).groups())
+    assert (result.status, "Moving memory" in result.err) == (0, True)
+    assert moved >= 0.99 * 4 * pages
+    assert large >= 124 << 10
+    assert "in use by Xen or a backend" in result.out
+    assert xl.pages_by_node(host, domid) == {1: pages - moved // 4, 2: moved // 4}
+    assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
+    assert host.run(f"labctl mark {domid}") == marks
+    assert xl.free_pages(host) == free
+    work = xl.settled(host).of(1)
+    assert min(work.ran_on(2), work.pages_on(2)) > 0.98
+
+
+def test_the_pages_left_behind_are_scrubbed(host):
+    xl.create(host, 1, flags="-p", node_affinity=1, memory=256)
+    host.run("labctl mark $(xl domid g1); xl numa-move g1 2")
+
+    room = xl.numa_list(host)["nodes"][1]["free_memkb"] // 1024
+    xl.create(host, 2, flags="-p", node_affinity=1, memory=room - 20)
+
+    assert int(host.run("labctl mark $(xl domid g2)")) == 0
+    assert int(host.run("labctl mark $(xl domid g1)")) > 500
+
+
+def test_a_mapped_page_stays_and_its_large_page_is_joined_later(host):
+    xl.create(host, 1, node_affinity=1)
+    host.run("xl numa-move g1 3")
+    always = xl.counted_pages(host, "g1")[1]
+    holder = xl.hold_page(host, "g1", 3000)
+
+    host.run("xl numa-move g1 2")
+    assert xl.counted_pages(host, "g1")[3] == 1
+
+    assert "moved 4 KiB, 4 KiB of it as 2 MiB" in host.run(f"kill {holder}; xl numa-move g1 2")
+    assert xl.pages_by_node(host, "g1").keys() == {1, 2}
+    assert xl.pages_by_node(host, "g1")[1] == always
+
+
+@pytest.mark.parametrize(
+    ("settings", "step", "why"),
+    [
+        ({"ioports": ["2e8-2ef"]}, "", "passthrough"),
+        ({"hap": 0}, "", "shadow paging"),
+        ({"nestedhvm": 1}, "", "nested"),
+        ({"altp2m": "external"}, "", "altp2m"),
+        ({}, "labctl log-dirty $(xl domid g1)", "being migrated"),
+        ({"cpus": "node:1"}, "", "pinning keeps its vCPUs off"),
+        ({"cpus_soft": "2"}, "", "soft affinity keeps its vCPUs off"),
+        ({**xl.HVM, "maxmem": 64}, "", "populate-on-demand"),
+        ({**xl.HVM, "vnuma": [["pnode=1", "size=32", "vcpus=0-1", "vdistances=10"]]}, "", "vNUMA"),
+    ],
+)
+def test_a_guest_that_cannot_move_is_refused(host, settings, step, why):
+    xl.create(host, 1, flags="-p", node_affinity=1, **settings)
+
+    result = host.attempt(f"{step}\nxl numa-move g1 2")
+
+    assert (result.status, why in result.err) == (1, True)
+    assert xl.numa_list(host, "g1")["domains"][0]["nodes"] == [1]
+    assert 2 not in xl.counted_pages(host, "g1")
+
+
+def test_libxl_itself_keeps_memory_with_pinned_vcpus(host):
+    xl.create(host, 1, flags="-p", node_affinity=1, cpus="node:1")
+
+    result = host.attempt("labctl move $(xl domid g1) 2")
+
+    assert (result.status, result.out) == (1, "pinned\n")
+    assert (xl.listed(host, "g1")["nodes"], list(xl.counted_pages(host, "g1"))) == ([1], [1])
+
+
+def test_bad_requests_change_nothing(host):
+    xl.create(host, 1, flags="-p", node_affinity=1, memory=128)
+    room = xl.numa_list(host)["nodes"][2]["free_memkb"] // 1024
+    xl.create(host, 2, flags="-p", node_affinity=2, memory=room - 100)
+
+    for arguments, why in (
+        ("g1 2", "needs 129 MiB there"),
+        ("g1 7", "there is no node 7"),
+        ("g1 ALL", "Name the nodes"),
+        ("-r fast g1 3", 'Invalid rate "fast"'),
+        ("0 3", "control domain"),
+    ):
+        result = host.attempt(f"xl numa-move {arguments}")
+        assert (result.status, why in result.err) == (1, True), result
+    assert "would move" in host.run("xl -N numa-move g1 3")
+    assert xl.affinities(host, "g1") == {"all / all / 1"}
+    assert list(xl.pages_by_node(host, "g1")) == [1]
+
+
+@pytest.mark.slow
+def test_of_two_moves_that_want_the_same_room_one_changes_nothing(host):
+    for guest in (1, 2):
+        xl.create(host, guest, flags="-p", node_affinity=1, memory=64)
+    room = xl.numa_list(host)["nodes"][2]["free_memkb"] // 1024
+    xl.create(host, 3, flags="-p", node_affinity=2, memory=room - 100)
+
+    host.run("for g in g1 g2; do xl numa-move -r 32 $g 2 & done; wait")
+
+    ends = [(xl.affinities(host, g), round(share_on(host, g, 2), 2)) for g in ("g1", "g2")]
+    assert sorted(ends, key=str) == [({"all / all / 1"}, 0), ({"all / all / 2"}, 1)]
+
+
+@pytest.mark.slow
+def test_a_killed_move_keeps_to_its_rate_and_can_be_finished(host):
+    xl.create(host, 1, node_affinity=1, memory=128)
+    start = time.monotonic()
+    host.run(f"kill -9 {slow_move(host, 'g1', 2)}")
+    assert xl.counted_pages(host, "g1")[2] / 256 <= 4 * (time.monotonic() - start) + 2
+
+    assert xl.settled(host).of(1).total > 100
+    assert xl.counted_pages(host, "g1") == xl.pages_by_node(host, "g1")
+
+    host.run("xl numa-move g1 2")
+    assert share_on(host, "g1", 2) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("step", "why"),
+    [
+        ("xl destroy g1", "no longer exists|being destroyed"),
+        ("lab-save-restore $(xl domid g1)", "no longer exists|being destroyed"),
+        ("xl node-affinity g1 3", "was changed meanwhile"),
+    ],
+)
+@pytest.mark.slow
+def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
+    # Xen keeps some 8 pages for good over its first few guests, moved or not.
+    free = xl.free_pages(host) - 16
+    xl.create(host, 1, node_affinity=1, memory=96)
+    slow_move(host, "g1", 2)
+
+    host.run(step)
+
+    assert re.search(f"(?s)({why}).*status 1", ended(host))
+    assert "destroy" in step or xl.settled(host).of(1).total > 100
+    host.run("lab-reset")
+    xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= free, timeout=10)
+
+
+def survives_moves(host, moves, **settings):
+    """Returns the least share of its memory that a move left on the target."""
+    host.run(
+        "for m in 'brd.ko rd_nr=1' xen-blkback.ko xen-netback.ko; do insmod /lib/modules/$m; done;"
+        "nc -ll -p 7 -e cat >/dev/null 2>&1 &"
+    )
+    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO | settings)))
+    xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=900)
+    domid = host.run("xl domid g").strip()
+
+    def pages_accounted_for():
+        host.run(f"xl pause {domid}")
+        assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
+        pages = xl.free_pages(host) + host.heap()[1] + sum(xl.counted_pages(host, domid).values())
+        host.run(f"xl unpause {domid}")
+        return pages
+
+    before, shares = pages_accounted_for(), []
+    for number in range(moves):
+        node = 2 - number % 2
+        host.run(f"xl numa-move {domid} {node}")
+        shares.append(share_on(host, domid, node))
+
+    beats = len(xl.results(host, "g"))
+    xl.wait_for("more checks", lambda: len(xl.results(host, "g")) >= beats + 3)
+    assert pages_accounted_for() == before
+    print(f"{moves} moves, {beats} checks; least share moved {min(shares):.2%}")
+    return min(shares)
+
+
+@pytest.mark.stress
+def test_a_busy_linux_guest_survives(lab):
+    host = lab("crossed", extras=("linux", "workloads"), reuse=False)
+
+    assert survives_moves(host, 100) >= 0.95
+
+
+@pytest.mark.stress
+def test_an_hvm_guest_with_debians_qemu_survives(lab):
+    host = lab("crossed", extras=("workloads", "qemu"), reuse=False)
+
+    assert survives_moves(host, 100, **REAL_HVM) >= 0.95

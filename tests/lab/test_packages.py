@@ -1,0 +1,84 @@
+"""The packages that `make deb` has built. Run these with `make check-deb`."""
+
+import shlex
+
+import pytest
+
+from scripts import deb
+from scripts.common import run
+from tests.lab import demo, xl
+
+DOMAIN = """
+<domain type='xen'>
+  <name>g1</name><memory unit='MiB'>32</memory><vcpu>2</vcpu>
+  <os><type>xenpvh</type><kernel>/guests/load</kernel><cmdline>id=1</cmdline></os>
+</domain>
+"""
+
+
+@pytest.mark.packages
+def test_the_balancers_service_is_there_and_off():
+    (package,) = deb.PACKAGES.glob("xen-utils-common_*.deb")
+    postinst = run("dpkg-deb", "--info", package, "postinst")
+
+    assert "systemd/system/xen-numa-balance.service" in run("dpkg-deb", "--contents", package)
+    assert "debian-installed 'xen-numa-balance.service'" in postinst  # as for --no-enable
+    assert "deb-systemd-invoke" not in postinst
+
+
+@pytest.mark.packages
+def test_xl_needs_the_libraries_of_its_own_build():
+    (package,) = deb.PACKAGES.glob("xen-utils-4.17_*.deb")
+    version, depends = (run("dpkg-deb", "-f", package, f).strip() for f in ("Version", "Depends"))
+
+    assert f"libxenmisc4.17 (= {version})" in depends
+    assert "--downgrade-to" in run(deb.PACKAGES / "switch-xen", "--help")
+
+
+@pytest.mark.packages
+class TestInstalled:
+    @pytest.fixture
+    def host(self, lab):
+        return lab("crossed", xen="deb", tools="deb")
+
+    def test_the_main_job(self, host):
+        assert deb.SUFFIX in host.log
+
+        demo.tour(host)
+
+        assert xl.affinities(host, "db") == {"all / all / 1"}
+        assert xl.settled(host).of(2).local > 0.9
+
+    def test_debians_own_xl(self, host):
+        host.run(xl.create_command(xl.load_config(1)).replace("xl create", "debian-xl create"))
+        assert "g1" in host.run("debian-xl list")
+        assert xl.settled(host).of(1).local > 0.9
+
+        host.run("debian-xl vcpu-pin g1 all 5")
+        assert list(xl.settled(host).by("cpu")) == [5]
+        assert host.run("debian-xl vcpu-list g1").endswith(" 5 / all\n")
+
+        host.run("debian-xl destroy g1")
+        assert xl.domains(host) == []
+
+    def test_debians_libvirt(self, host):
+        host.run(
+            "echo root:x:0:0::/root:/bin/sh >/etc/passwd; echo root:x:0: >/etc/group;"
+            "mkdir -p /etc/libvirt; echo 'auth_unix_rw=\"none\"' >/etc/libvirt/libvirtd.conf;"
+            # libvirt must name the host's CPU. Its least is a 486 with VME, which QEMU lacks.
+            "sed -i /vme/d /usr/share/libvirt/cpu_map/x86_486.xml;"
+            f"printf %s {shlex.quote(DOMAIN)} >/tmp/g1.xml;"
+            "ln -s /var/run /run; libvirtd >/tmp/libvirtd.log 2>&1 &"
+        )
+        virsh = "virsh -c xen:///system"
+        xl.wait_for("libvirtd", lambda: "Xen" in host.run(f"{virsh} version || true"), timeout=60)
+
+        host.run(f"{virsh} create /tmp/g1.xml")
+        assert "g1" in host.run(f"{virsh} list")
+        assert xl.settled(host).of(1).local > 0.9
+
+        host.run(f"{virsh} vcpupin g1 0 5")
+        assert list(xl.settled(host).of(1, 0).by("cpu")) == [5]
+
+        host.run(f"{virsh} destroy g1")
+        assert xl.domains(host) == []

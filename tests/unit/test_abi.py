@@ -1,0 +1,29 @@
+"""Programs that were built against stock Xen's libraries, or the last release's, still fit ours."""
+
+import re
+import subprocess
+
+import pytest
+
+from scripts import build
+
+CHANGED = 4  # abidiff's exit status for any change; 8 is added for an incompatible one
+
+
+@pytest.mark.parametrize("name", ["libxenctrl", "libxenlight", "libxenstat", "libxlutil"])
+@pytest.mark.parametrize("base", ["stock", pytest.param("release", marks=pytest.mark.release)])
+def test_only_additions(name, base):
+    old, ours = (build.tools(flavour) / "usr" for flavour in (base, "patched"))
+    done = subprocess.run(
+        ["abidiff", "--fail-no-debug-info", "--leaf-changes-only", "--drop-private-types",
+         "--headers-dir1", old / "include", "--headers-dir2", ours / "include",
+         old / f"lib/{name}.so", ours / f"lib/{name}.so"],
+        capture_output=True, text=True, check=False,
+    )  # fmt: skip
+
+    if base == "release" and not done.returncode:
+        return  # This library has not changed at all.
+    assert done.returncode == CHANGED, done.stdout + done.stderr
+    assert re.search(r"functions summary: 0 Removed, 0 Changed.*, [1-9]\d* Added", done.stdout)
+    assert re.search(r"variables summary: 0 Removed, 0 Changed", done.stdout)
+    assert re.search(r"Changed leaf types summary: 0 ", done.stdout), done.stdout

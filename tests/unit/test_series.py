@@ -1,0 +1,203 @@
+"""The series: the way into a git tree of Xen, the way back, and the way to a mailing list."""
+
+import filecmp
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from scripts import debian, mail, patches
+from scripts.common import ROOT, Failure, run
+from scripts.tree import BASE, Tree
+
+CORE = "xen/common/sched/core.c"
+OURS = "xen/common/sched/home.c"
+
+
+def contents(root):
+    return {
+        str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()
+    }
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("series")
+    for name in ("patches", "xen", "tools", "docs"):
+        shutil.copytree(ROOT / name, folder / "repository" / name)
+    Tree(folder / "tree", folder / "repository").update()
+    return folder
+
+
+@pytest.fixture
+def tree(prepared, tmp_path):
+    run("cp", "-a", prepared, tmp_path / "copy")
+    yield Tree(tmp_path / "copy/tree", tmp_path / "copy/repository")
+    shutil.rmtree(tmp_path / "copy")
+
+
+def append(path, text="/* edited */\n"):
+    path.write_text(path.read_text() + text)
+
+
+def test_the_round_trip_is_lossless(tree):
+    stored = contents(tree.root)
+    tree.export()
+    assert contents(tree.root) == stored
+
+    append(tree.path / CORE)
+    (tree.path / "tools/libs/light/new.c").write_text("int trailing_space; \n")
+    tree.git("add", "--all")
+    tree.git("commit", "-m", "xen: do something\n\nBecause.\n\n  | a table |\n# and a hash")
+    tree.export()
+    assert (tree.root / "tools/libxl/new.c").exists()
+
+    again = Tree(tree.path.with_name("again"), tree.root)
+    again.update()
+    log = ("log", "--format=%T %B", f"{BASE}..")
+    assert again.git(*log) == tree.git(*log)
+
+    tree.git("reset", "--hard", "HEAD^")
+    tree.export()
+    assert contents(tree.root) == stored
+
+
+@pytest.mark.parametrize("part", ["", "affinity"])
+def test_git_am_takes_the_series_or_its_first_part_on_pristine_source(tree, tmp_path, part):
+    sender = {
+        f"GIT_{role}_{field}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for field, value in (("NAME", "sender"), ("EMAIL", "sender@example.org"))
+    }
+    mail.write_series(tree, tmp_path / "mail", sender, part)
+    cover, *mails = sorted((tmp_path / "mail").iterdir())
+    wanted = tree.git("rev-parse", f"{tree.commits(part)[-1]}^{{tree}}")
+
+    tree.git("checkout", "--detach", BASE)
+    tree.git("am", "--whitespace=error", *mails)
+
+    assert tree.git("rev-parse", "HEAD^{tree}") == wanted
+    assert len(mails) == sum(part in ("", patch.part) for patch in patches.load(ROOT))
+    assert "HERE ***" not in cover.read_text()
+    tags = tree.git("log", "--format=%(trailers:only)", f"{BASE}..").split("\n")
+    assert set(tags) == {"", "Signed-off-by: sender <sender@example.org>"}
+
+
+def test_the_parts_do_not_need_each_other(tree):
+    def has(part, path):
+        return bool(tree.git("ls-tree", tree.alone(part), path))
+
+    mover, lock_fix = "xen/arch/x86/mm/numa-move.c", "tools/xl/xl_lock_wait.c"
+    found = {part: [has(part, p) for p in (OURS, lock_fix, mover)] for part in tree.parts()}
+
+    assert found == {
+        "affinity": [True, False, False],
+        "fixes": [False, True, False],
+        "move": [True, False, True],
+    }
+
+
+def test_a_part_that_does_not_exist_leaves_the_last_mails(tree, tmp_path):
+    mail.write_series(tree, tmp_path / "mail", {}, "move")
+    written = contents(tmp_path / "mail")
+
+    with pytest.raises(Failure, match="no part 'moves'; choose from affinity, fixes, move"):
+        mail.write_series(tree, tmp_path / "mail", {}, "moves")
+
+    assert contents(tmp_path / "mail") == written
+    assert len(written) == len(tree.commits("move")) + 1
+
+
+def test_every_file_of_ours_is_in_one_patch():
+    added = [file.path for patch in patches.load(ROOT) for file in patch.files]
+    present = [
+        str(path.relative_to(ROOT))
+        for folder in ("xen", "tools", "docs/xen")
+        for path in (ROOT / folder).rglob("*")
+        if path.is_file()
+    ]
+    assert sorted(added) == sorted(present)
+
+
+def test_an_edit_in_the_repository_reaches_the_tree(tree):
+    append(tree.root / OURS)
+    tree.update()
+    assert filecmp.cmp(tree.root / OURS, tree.path / OURS, shallow=False)
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_neither_direction_discards_work(tree, committed):
+    append(tree.path / CORE)
+    if committed:
+        tree.git("commit", "-am", "xen: edit")
+    tree.update()
+    append(tree.root / OURS)
+
+    with pytest.raises(Failure, match="not exported"):
+        tree.update()
+    with pytest.raises(Failure, match="has changed since" if committed else "uncommitted"):
+        tree.export()
+
+    assert "edited" in (tree.path / CORE).read_text()
+    assert "edited" in (tree.root / OURS).read_text()
+
+
+def test_a_new_file_must_arrive_whole(tree):
+    append(tree.path / OURS)
+    tree.git("commit", "-am", "xen: edit")
+
+    with pytest.raises(Failure, match=r"changes xen/common/sched/home\.c, which an earlier"):
+        tree.export()
+
+
+def test_a_patch_that_does_not_apply_is_named_and_can_be_mended(tree):
+    first = tree.root / "patches" / patches.load(ROOT)[0].name
+    good = first.read_text()
+    first.write_text(good.replace("\n--- a/", "\n--- a/x").replace("\n+++ b/", "\n+++ b/x"))
+
+    with pytest.raises(Failure, match=f"{first.name} does not apply"):
+        tree.update()
+
+    first.write_text(good)
+    tree.update()
+    assert len(tree.commits()) == len(patches.load(ROOT))
+
+
+def test_a_version_that_is_not_listed_brings_those_that_are():
+    showsrc = "Package: xen\nVersion: 4.17.7-1\n\nPackage: xen\nVersion: 4.17.8-1\n"
+    debian.require_listed("4.17.8-1", showsrc)
+    with pytest.raises(Failure, match=r"XEN_VERSION=: 4\.17\.7-1, 4\.17\.8-1"):
+        debian.require_listed(debian.PINNED_VERSION, showsrc)
+
+
+@pytest.mark.parametrize("word", ["newest", " Newest "])
+def test_newest_goes_by_debians_order_of_versions(monkeypatch, word):
+    listing = "".join(f"Version: {v}\n" for v in ("4.17.3-1", "4.17.10-1", "4.17.9-1+deb12u1"))
+    monkeypatch.setattr(debian, "xen_listing", lambda: listing)
+    monkeypatch.setenv("XEN_VERSION", word)
+
+    assert debian.xen_version() == "4.17.10-1"
+
+
+def test_a_damaged_tarball_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(debian, "DOWNLOADS", tmp_path)
+    folder = tmp_path / f"xen_{debian.PINNED_VERSION}"
+    folder.mkdir()
+    (folder / "xen.orig.tar.xz").write_text("not Xen")
+
+    with pytest.raises(Failure, match="has SHA-256"):
+        debian.xen_tarball(debian.PINNED_VERSION)
+
+
+def test_another_distribution_gets_a_list(tmp_path):
+    (tmp_path / "os-release").write_text('ID=fedora\nPRETTY_NAME="Fedora"\n')
+    env = {**os.environ, "OS_RELEASE": str(tmp_path / "os-release")}
+
+    done = subprocess.run(
+        [ROOT / "scripts/install-packages"], env=env, capture_output=True, text=True, check=False
+    )
+
+    assert done.returncode == 1
+    assert "Fedora" in done.stderr
+    assert "qemu-system-x86" in done.stderr

@@ -1,0 +1,328 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Sampling the host's domains, cpupools and nodes for the NUMA balancer. */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_balance_sample.h"
+#include "libxl_numa_move.h"
+
+/* Memory that a move failed to take is tried again after this many seconds. */
+#define RETRY_S 600
+
+/* What a domain is at one moment. */
+typedef struct {
+    uint64_t memkb[NUMA_MAX_NODES];
+    uint64_t nodes;
+    bool is_explicit, by_hand;
+    libxl_vcpu_locality time;
+    libxl__node_reach reach;
+    libxl_numa_obstacle obstacle;
+} domain_state;
+
+static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
+{
+    const uint32_t domid = info->domid;
+    int rc;
+
+    FILLZERO(*s);
+
+    rc = libxl__numa_domain_memory(gc, domid, s->memkb);
+    if (rc) return rc;
+
+    rc = libxl__numa_domain_nodes(gc, domid, &s->nodes);
+    if (rc) return rc;
+
+    rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &s->is_explicit);
+    if (rc) return rc;
+
+    rc = libxl__numa_sum_locality(gc, info, &s->time);
+    if (rc) return rc;
+
+    rc = libxl__read_node_reach(gc, domid, &s->reach);
+    if (rc) return rc;
+
+    rc = libxl__xen_obstacle(gc, domid, &s->obstacle);
+    if (rc) return rc;
+
+    /* The domain's load still counts if its configuration is damaged. */
+    if (!s->obstacle && libxl__numa_is_by_hand(gc, domid, &s->by_hand))
+        s->obstacle = LIBXL_NUMA_OBSTACLE_CONFIG;
+
+    return 0;
+}
+
+/* Why the balancer must not move any of the domain's memory. */
+static libxl_numa_obstacle why_immovable(const domain_state *s)
+{
+    if (s->obstacle)
+        return s->obstacle;
+    /* A domain that is being restored has neither its size nor its config yet. */
+    if (!s->time.run_time)
+        return LIBXL_NUMA_OBSTACLE_NOT_RUN;
+    if (s->reach.any.pinned)
+        return LIBXL_NUMA_OBSTACLE_PINNED;
+    if (s->reach.any.soft)
+        return LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY;
+    if (!s->is_explicit)
+        return LIBXL_NUMA_OBSTACLE_NO_NODE_AFFINITY;
+    if (!(s->nodes & s->reach.any.nodes))
+        return LIBXL_NUMA_OBSTACLE_CPUPOOL;
+
+    return LIBXL_NUMA_OBSTACLE_NONE;
+}
+
+/* The nodes that the domain's load counts on: those where it can really run. */
+static uint64_t load_nodes(const domain_state *s)
+{
+    const libxl__vcpu_reach *any = &s->reach.any;
+
+    if (any->soft || !s->is_explicit || !(s->nodes & any->nodes))
+        return any->nodes;
+
+    return any->pinned ? s->nodes & any->nodes : s->nodes;
+}
+
+static void add_load_sample(libxl__sampled_domain *d,
+                            const libxl_vcpu_locality *now)
+{
+    balance_guest *g = &d->guest;
+    struct timespec clock;
+    /* Xen's away_time stays 0 if it does not schedule by node affinity. */
+    uint64_t away_ns = now->run_time - now->home_time;
+    double seconds, elapsed_us;
+
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    seconds = clock.tv_sec + clock.tv_nsec / 1e9;
+    elapsed_us = (seconds - d->seen_at) * 1e6;
+
+    /* A domain that has rebooted under the same id counts from 0 again. */
+    if (d->seen_at && now->run_time >= d->run_ns) {
+        memmove(g->load + 1, g->load, sizeof(g->load) - sizeof(*g->load));
+        g->load[0] = (now->run_time - d->run_ns) / elapsed_us;
+        g->away = away_ns > d->away_ns ? (away_ns - d->away_ns) / elapsed_us : 0;
+        d->samples += d->samples < BALANCE_SAMPLES;
+    }
+
+    d->seen_at = seconds;
+    d->run_ns = now->run_time;
+    d->away_ns = away_ns;
+}
+
+static void count_memory(libxl__sampled_domain *d, const domain_state *s)
+{
+    balance_guest *g = &d->guest;
+    uint64_t outside_kb = 0;
+    int node;
+
+    g->memkb = g->main_kb = 0;
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        g->memkb += s->memkb[node];
+        if (!(s->nodes & NUMA_NODE(node)))
+            outside_kb += s->memkb[node];
+        if (s->memkb[node] > g->main_kb) {
+            g->main_kb = s->memkb[node];
+            g->main_node = node;
+        }
+    }
+
+    d->stuck_kb = min(d->stuck_kb, outside_kb);
+    g->stray_kb = outside_kb - d->stuck_kb;
+}
+
+static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
+                         const libxl_dominfo *info)
+{
+    balance_guest *g = &d->guest;
+    domain_state s;
+    int rc;
+
+    rc = read_state(gc, info, &s);
+    if (rc) return rc;
+
+    d->domid = info->domid;
+    d->poolid = info->cpupool;
+    libxl_uuid_copy(CTX, &d->uuid, &info->uuid);
+    add_load_sample(d, &s.time);
+
+    if (load_nodes(&s) != g->nodes || d->seen_at > d->stuck_at + RETRY_S)
+        d->stuck_kb = 0;
+    g->nodes = load_nodes(&s);
+    g->vcpus = info->vcpu_online;
+    count_memory(d, &s);
+
+    d->left_alone = why_immovable(&s);
+    g->movable = !d->left_alone && d->samples == BALANCE_SAMPLES;
+    g->keeps_nodes = s.by_hand;
+    if (!d->left_alone && s.by_hand)
+        d->left_alone = LIBXL_NUMA_OBSTACLE_BY_HAND;
+
+    return 0;
+}
+
+bool libxl__sampled_domain_changed(libxl__gc *gc, const libxl__sampled_domain *d)
+{
+    libxl__sampled_domain now = *d;
+    libxl_dominfo info;
+    bool changed;
+
+    libxl_dominfo_init(&info);
+    changed = libxl_domain_info(CTX, &info, d->domid) ||
+              sample_domain(gc, &now, &info) ||
+              libxl_uuid_compare(&now.uuid, &d->uuid) ||
+              now.poolid != d->poolid || now.left_alone != d->left_alone ||
+              now.guest.nodes != d->guest.nodes;
+    libxl_dominfo_dispose(&info);
+
+    return changed;
+}
+
+static int sample_domains(libxl__gc *gc, libxl__sampled_host *host)
+{
+    libxl__sampled_domain *domains;
+    int i, old = 0, kept = 0, nr, rc = 0;
+    libxl_dominfo *list;
+
+    list = libxl_list_domain(CTX, &nr);
+    if (!list)
+        return ERROR_FAIL;
+
+    /* Both lists are sorted by id.  The UUID shows if an id has been reused. */
+    domains = libxl__calloc(NOGC, nr, sizeof(*domains));
+    for (i = 0; i < nr; i++) {
+        libxl__sampled_domain d = { 0 };
+
+        if (list[i].dying)
+            continue;
+
+        while (old < host->nr_domains &&
+               host->domains[old].domid < list[i].domid)
+            old++;
+        if (old < host->nr_domains &&
+            host->domains[old].domid == list[i].domid &&
+            !libxl_uuid_compare(&host->domains[old].uuid, &list[i].uuid))
+            d = host->domains[old];
+
+        /* Skip a domain that cannot be read: it may just have been destroyed. */
+        rc = sample_domain(gc, &d, &list[i]);
+        if (!rc)
+            domains[kept++] = d;
+    }
+
+    libxl_dominfo_list_free(list, nr);
+    free(host->domains);
+    host->domains = domains;
+    host->nr_domains = kept;
+
+    return kept ? 0 : rc;
+}
+
+static int sample_pools(libxl__gc *gc, libxl__sampled_host *host)
+{
+    libxl_cputopology *cpus;
+    libxl__sampled_pool *pools;
+    libxl_cpupoolinfo *list;
+    int i, old, cpu, node, nr, nr_cpus, rc = 0;
+
+    cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
+    if (!cpus)
+        return ERROR_FAIL;
+
+    list = libxl_list_cpupool(CTX, &nr);
+    if (!list) {
+        rc = ERROR_FAIL;
+        goto out;
+    }
+
+    pools = libxl__calloc(NOGC, nr, sizeof(*pools));
+    for (i = 0; i < nr; i++) {
+        pools[i].poolid = list[i].poolid;
+        for (old = 0; old < host->nr_pools; old++) {
+            if (host->pools[old].poolid == list[i].poolid)
+                pools[i] = host->pools[old];
+        }
+
+        for (node = 0; node < NUMA_MAX_NODES; node++)
+            pools[i].nodes[node].cpus = 0;
+        libxl_for_each_set_bit(cpu, list[i].cpumap) {
+            if (cpu < nr_cpus && cpus[cpu].node < NUMA_MAX_NODES)
+                pools[i].nodes[cpus[cpu].node].cpus++;
+        }
+    }
+
+    libxl_cpupoolinfo_list_free(list, nr);
+    free(host->pools);
+    host->pools = pools;
+    host->nr_pools = nr;
+
+ out:
+    libxl_cputopology_list_free(cpus, nr_cpus);
+    return rc;
+}
+
+int libxl__sample_nodes(libxl__gc *gc, balance_node nodes[NUMA_MAX_NODES])
+{
+    libxl_node_load *list;
+    int i, nr;
+
+    list = libxl_list_node_load(CTX, &nr);
+    if (!list)
+        return ERROR_FAIL;
+
+    for (i = 0; i < nr; i++) {
+        balance_node *node = &nodes[list[i].node];
+
+        node->free_kb = list[i].free_memkb;
+        node->cores = min(list[i].cores, node->cpus);
+    }
+
+    libxl_node_load_list_free(list, nr);
+    return 0;
+}
+
+/*
+ * Counts only memory that was free in every sample.  Memory that has just come
+ * free may belong to a domain that is rebooting without a reservation.
+ */
+static void keep_lasting_memory(libxl__sampled_pool *pool)
+{
+    int node, s;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        uint64_t *seen = pool->free_kb[node];
+        uint64_t *free_kb = &pool->nodes[node].free_kb;
+
+        memmove(seen + 1, seen, (BALANCE_SAMPLES - 1) * sizeof(*seen));
+        seen[0] = *free_kb;
+        for (s = 1; s < BALANCE_SAMPLES; s++)
+            *free_kb = min(seen[s], *free_kb);
+    }
+}
+
+int libxl__sample_host(libxl__gc *gc, libxl__sampled_host *host)
+{
+    int i, rc;
+
+    rc = sample_domains(gc, host);
+    if (rc) return rc;
+
+    rc = sample_pools(gc, host);
+    if (rc) return rc;
+
+    for (i = 0; i < host->nr_pools; i++) {
+        rc = libxl__sample_nodes(gc, host->pools[i].nodes);
+        if (rc) return rc;
+
+        keep_lasting_memory(&host->pools[i]);
+    }
+
+    return 0;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

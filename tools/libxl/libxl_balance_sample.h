@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* What the NUMA balancer has seen.  Include after libxl_internal.h. */
+#ifndef LIBXL_BALANCE_SAMPLE_H
+#define LIBXL_BALANCE_SAMPLE_H
+
+#include "libxl_balance_policy.h"
+
+typedef struct {
+    uint32_t domid, poolid;
+    libxl_uuid uuid;
+    balance_guest guest;
+    unsigned int samples;       /* How many of guest.load are valid. */
+    double seen_at;             /* The time of the last sample, in seconds. */
+    uint64_t run_ns, away_ns;   /* Xen's counters at that time. */
+    uint64_t stuck_kb;          /* Stray memory that a move failed to take. */
+    double stuck_at;            /* When that move was made. */
+    libxl_numa_obstacle left_alone; /* Why its nodes must stay as they are. */
+    libxl_numa_obstacle reported;   /* What the application was last told. */
+} libxl__sampled_domain;
+
+typedef struct {
+    uint32_t poolid;
+    balance_node nodes[NUMA_MAX_NODES];
+    uint64_t free_kb[NUMA_MAX_NODES][BALANCE_SAMPLES]; /* The latest is first. */
+} libxl__sampled_pool;
+
+/* Zeroed at first.  The owner frees both arrays. */
+typedef struct {
+    libxl__sampled_domain *domains;
+    libxl__sampled_pool *pools;
+    int nr_domains, nr_pools;
+} libxl__sampled_host;
+
+/* Adds a sample.  Returns ERROR_NI if the hypervisor keeps no NUMA figures. */
+_hidden int libxl__sample_host(libxl__gc *gc, libxl__sampled_host *host);
+/* Sets each node's free_kb and cores to what they are now. */
+_hidden int libxl__sample_nodes(libxl__gc *gc,
+                                balance_node nodes[NUMA_MAX_NODES]);
+/* Has anything that decides where the domain may go changed since its sample? */
+_hidden bool libxl__sampled_domain_changed(libxl__gc *gc,
+                                           const libxl__sampled_domain *d);
+
+#endif /* LIBXL_BALANCE_SAMPLE_H */
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

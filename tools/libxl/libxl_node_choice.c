@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/*
+ * Changing a domain's node affinity both in Xen and in its stored configuration.
+ *
+ * The process can die between the hypercall and the write.  So the choice is
+ * first noted in xenstore, and the note is removed at the end.  Readers of the
+ * configuration apply a note that they find, if Xen has the nodes that it names.
+ */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_nodes.h"
+
+/* The value is the nodes in hex, a space, and 1 if they are chosen by hand. */
+#define XS_CHOICE "choice"
+
+static int record_choice(libxl__gc *gc, libxl_domain_build_info *info,
+                         uint64_t nodes, bool by_hand)
+{
+    /* With vNUMA, numa_placement says whether libxl is to choose the pnodes. */
+    if (!info->num_vnuma_nodes)
+        libxl_defbool_set(&info->numa_placement,
+                          !by_hand && !info->num_vcpu_soft_affinity);
+
+    libxl_bitmap_dispose(&info->nodemap);
+    libxl_bitmap_init(&info->nodemap);
+
+    return by_hand ? libxl__mask_to_nodes(gc, nodes, &info->nodemap) : 0;
+}
+
+/* What would have to be set to get this node affinity: all, if it is derived. */
+static int nodes_as_set(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)
+{
+    bool is_explicit = true;
+    int rc;
+
+    rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &is_explicit);
+    if (rc && rc != ERROR_NI) return rc;
+
+    *nodes_r = NUMA_ALL_NODES;
+    return is_explicit ? libxl__numa_domain_nodes(gc, domid, nodes_r) : 0;
+}
+
+static int apply_note(libxl__gc *gc, uint32_t domid,
+                      libxl_domain_config *d_config, bool *applied_r)
+{
+    uint64_t noted, nodes;
+    const char *note;
+    int by_hand, rc;
+
+    *applied_r = false;
+
+    rc = libxl__xs_read_checked(gc, XBT_NULL,
+                                libxl__numa_xs_path(gc, domid, XS_CHOICE), &note);
+    if (rc || !note || sscanf(note, "%"SCNx64" %d", &noted, &by_hand) != 2)
+        return rc;
+
+    rc = nodes_as_set(gc, domid, &nodes);
+    if (rc || nodes != noted) return rc;
+
+    *applied_r = true;
+    return record_choice(gc, &d_config->b_info, nodes, by_hand);
+}
+
+int libxl__apply_node_choice(libxl__gc *gc, uint32_t domid,
+                             libxl_domain_config *d_config)
+{
+    bool applied;
+
+    return apply_note(gc, domid, d_config, &applied);
+}
+
+static int restore_nodes(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
+                         int own_soft)
+{
+    libxl_bitmap nodemap;
+    uint64_t nodes;
+    int rc;
+
+    libxl_bitmap_init(&nodemap);
+
+    rc = nodes_as_set(gc, domid, &nodes);
+    if (rc || nodes == old_nodes) goto out;
+
+    rc = libxl__mask_to_nodes(gc, old_nodes, &nodemap);
+    if (rc) goto out;
+
+    rc = libxl__set_nodeaffinity(gc, domid, &nodemap, own_soft);
+
+ out:
+    libxl_bitmap_dispose(&nodemap);
+    return rc;
+}
+
+/* The caller holds the domain's userdata lock, and has read d_config under it. */
+static int choose(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config,
+                  const libxl_bitmap *nodemap, bool by_hand)
+{
+    const char *path = libxl__numa_xs_path(gc, domid, XS_CHOICE);
+    const int own_soft = d_config->b_info.num_vcpu_soft_affinity;
+    uint64_t nodes = libxl__nodes_to_mask(nodemap), old_nodes;
+    bool applied;
+    int rc;
+
+    /* Finish a choice that was cut short, before its note is overwritten. */
+    rc = apply_note(gc, domid, d_config, &applied);
+    if (rc) return rc;
+
+    if (applied) {
+        rc = libxl__set_domain_configuration(gc, domid, d_config);
+        if (rc) return rc;
+    }
+
+    rc = nodes_as_set(gc, domid, &old_nodes);
+    if (rc) return rc;
+
+    rc = record_choice(gc, &d_config->b_info, nodes, by_hand);
+    if (rc) return rc;
+
+    rc = libxl__xs_write_checked(gc, XBT_NULL, path,
+                                 GCSPRINTF("%"PRIx64" %d", nodes, by_hand));
+    if (rc) return rc;
+
+    rc = libxl__set_nodeaffinity(gc, domid, nodemap, own_soft);
+    if (!rc)
+        rc = libxl__set_domain_configuration(gc, domid, d_config);
+
+    /* If that cannot be undone, the note stays and keeps the two in step. */
+    if (rc && restore_nodes(gc, domid, old_nodes, own_soft)) {
+        LOGD(ERROR, domid, "Cannot restore the old node affinity either: the "
+             "domain may keep the new one");
+        return rc;
+    }
+
+    /* This logs any failure.  A note that stays does no harm. */
+    libxl__xs_rm_checked(gc, XBT_NULL, path);
+    return rc;
+}
+
+int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
+                                     libxl_bitmap *nodemap, bool by_hand)
+{
+    GC_INIT(ctx);
+    libxl_domain_config d_config;
+    libxl__flock *lock;
+    int rc;
+
+    libxl_domain_config_init(&d_config);
+
+    CTX_LOCK;
+
+    lock = libxl__lock_domain_userdata(gc, domid);
+    if (!lock) {
+        LOGD(ERROR, domid, "Cannot lock the stored configuration");
+        rc = ERROR_LOCK_FAIL;
+        goto out;
+    }
+
+    rc = libxl__get_domain_configuration(gc, domid, &d_config);
+    if (!rc)
+        rc = choose(gc, domid, &d_config, nodemap, by_hand);
+    else if (rc == ERROR_JSON_CONFIG_EMPTY) /* Not created by libxl. */
+        rc = libxl__set_nodeaffinity(gc, domid, nodemap, 0);
+    else
+        LOGD(ERROR, domid, "Cannot read the stored configuration");
+
+    libxl__unlock_file(lock);
+
+    if (!rc)
+        libxl__warn_unless_reachable(gc, domid, nodemap);
+
+ out:
+    CTX_UNLOCK;
+    libxl_domain_config_dispose(&d_config);
+    GC_FREE;
+    return rc;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

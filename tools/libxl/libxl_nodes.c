@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Converting sets of nodes, and reading a domain's NUMA figures from Xen. */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_nodes.h"
+
+uint64_t libxl__nodes_to_mask(const libxl_bitmap *nodemap)
+{
+    uint64_t nodes = 0;
+    int node;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        nodes |= (uint64_t)libxl_bitmap_test(nodemap, node) << node;
+
+    return nodes;
+}
+
+int libxl__mask_to_nodes(libxl__gc *gc, uint64_t nodes, libxl_bitmap *nodemap)
+{
+    int node, rc;
+
+    rc = libxl_node_bitmap_alloc(CTX, nodemap, 0);
+    if (rc) return rc;
+
+    numa_for_each_node(node, nodes)
+        libxl_bitmap_set(nodemap, node);
+
+    return 0;
+}
+
+const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
+{
+    const char *text = "";
+    int node;
+
+    numa_for_each_node(node, nodes)
+        text = GCSPRINTF("%s%s%d", text, *text ? "," : "", node);
+
+    return text;
+}
+
+const char *libxl__numa_xs_path(libxl__gc *gc, uint32_t domid, const char *key)
+{
+    return GCSPRINTF("%s/numa/%s", libxl__xs_libxl_path(gc, domid), key);
+}
+
+int libxl__numa_call_failed(libxl__gc *gc, uint32_t domid, const char *what)
+{
+    if (errno == EOPNOTSUPP)
+        return ERROR_NI;
+    if (errno == ESRCH)
+        return ERROR_DOMAIN_NOTFOUND;
+
+    LOGED(ERROR, domid, "%s", what);
+    return ERROR_FAIL;
+}
+
+int libxl__numa_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
+                      uint32_t index, uint64_t *figures, uint32_t nr)
+{
+    if (xc_domain_numa_stats(CTX->xch, domid, scope, index, figures, nr) >= 0)
+        return 0;
+
+    /* That is Xen's answer to a scope that it does not have. */
+    if (errno == EINVAL)
+        return ERROR_NI;
+
+    return libxl__numa_call_failed(gc, domid, "Reading NUMA figures");
+}
+
+int libxl__numa_domain_nodes(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)
+{
+    libxl_bitmap nodemap;
+    int rc;
+
+    libxl_bitmap_init(&nodemap);
+
+    rc = libxl_node_bitmap_alloc(CTX, &nodemap, 0);
+    if (rc) goto out;
+
+    if (xc_domain_node_getaffinity(CTX->xch, domid, nodemap.map)) {
+        rc = libxl__numa_call_failed(gc, domid, "Getting node affinity");
+        goto out;
+    }
+
+    *nodes_r = libxl__nodes_to_mask(&nodemap);
+
+ out:
+    libxl_bitmap_dispose(&nodemap);
+    return rc;
+}
+
+int libxl__numa_domain_memory(libxl__gc *gc, uint32_t domid,
+                              uint64_t memkb_r[NUMA_MAX_NODES])
+{
+    int node, rc;
+
+    rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_PAGES, 0, memkb_r,
+                           NUMA_MAX_NODES);
+    if (rc) return rc;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        memkb_r[node] *= KB_A_PAGE;
+
+    return 0;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

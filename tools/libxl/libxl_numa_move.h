@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Moving a domain's memory between nodes.  Include after libxl_internal.h. */
+#ifndef LIBXL_NUMA_MOVE_H
+#define LIBXL_NUMA_MOVE_H
+
+#include "libxl_node_reach.h"
+
+/* Makes one XEN_DOMCTL_numa_move.  An obstacle is in *op, and is no error. */
+_hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
+                                  struct xen_domctl_numa_move *op);
+
+/* As libxl_domain_numa_obstacle, but a Xen without the call is an obstacle. */
+_hidden int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
+                                libxl_numa_obstacle *obstacle_r);
+/* What keeps all of the domain's vcpus off these nodes, if anything does. */
+_hidden int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                                 libxl_numa_obstacle *obstacle_r);
+
+/* How much of the domain's memory is not on these nodes. */
+_hidden int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                                 uint64_t *memkb_r);
+
+/*
+ * libxl_domain_move_to_nodes or, if nodemap is NULL, libxl_domain_gather_memory.
+ * This starts an ao of its own, so it must not be called from within one.
+ */
+_hidden int libxl__numa_move(libxl_ctx *ctx, uint32_t domid,
+                             libxl_bitmap *nodemap, bool by_hand,
+                             uint32_t mib_per_s,
+                             libxl_numa_move_report *report_r,
+                             const libxl_asyncop_how *ao_how);
+
+#endif /* LIBXL_NUMA_MOVE_H */
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Checking whether a domain's memory may be moved to other nodes. */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_numa_move.h"
+
+int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
+                          struct xen_domctl_numa_move *op)
+{
+    BUILD_BUG_ON(LIBXL_NUMA_OBSTACLE_PAGING != XEN_NUMA_OBSTACLE_PAGING);
+
+    if (!xc_domain_numa_move(CTX->xch, domid, op) || errno == EBUSY)
+        return 0;
+
+    return libxl__numa_call_failed(gc, domid, "Asking Xen to move memory");
+}
+
+int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
+                               libxl_numa_obstacle *obstacle_r)
+{
+    GC_INIT(ctx);
+    struct xen_domctl_numa_move op = { 0 };
+    int rc;
+
+    rc = libxl__numa_move_call(gc, domid, &op);
+    *obstacle_r = op.obstacle;
+
+    GC_FREE;
+    return rc;
+}
+
+int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
+                        libxl_numa_obstacle *obstacle_r)
+{
+    int rc;
+
+    /* Flask's policy does not allow this call on domain 0, even to ask. */
+    if (!domid) {
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_CONTROL;
+        return 0;
+    }
+
+    rc = libxl_domain_numa_obstacle(CTX, domid, obstacle_r);
+    if (rc != ERROR_NI) return rc;
+
+    *obstacle_r = LIBXL_NUMA_OBSTACLE_UNSUPPORTED;
+    return 0;
+}
+
+int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                         libxl_numa_obstacle *obstacle_r)
+{
+    libxl__node_reach reach;
+    int rc;
+
+    rc = libxl__read_node_reach(gc, domid, &reach);
+    if (rc) return rc;
+
+    /* No vcpu could run on nodes without CPUs, so those are always allowed. */
+    if ((nodes & reach.any.nodes) || !(nodes & reach.with_cpus))
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_NONE;
+    else if (!(nodes & reach.in_pool))
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_CPUPOOL;
+    else if (!(nodes & reach.any.allowed))
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_PINNED;
+    else
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY;
+
+    return 0;
+}
+
+int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                         uint64_t *memkb_r)
+{
+    uint64_t memkb[NUMA_MAX_NODES];
+    int node, rc;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) return rc;
+
+    *memkb_r = 0;
+    numa_for_each_node(node, ~nodes)
+        *memkb_r += memkb[node];
+
+    return 0;
+}
+
+/* A migration would find these out only after it had copied the memory. */
+static int migration_obstacle(libxl__gc *gc, uint32_t domid,
+                              libxl_numa_obstacle *obstacle_r)
+{
+    libxl_domain_config d_config;
+    libxl_defbool driver_domain;
+    libxl_dominfo info;
+    int i, rc;
+
+    libxl_dominfo_init(&info);
+    libxl_domain_config_init(&d_config);
+
+    rc = libxl_domain_info(CTX, &info, domid);
+    if (rc) goto out;
+
+    *obstacle_r = LIBXL_NUMA_OBSTACLE_CONFIG;
+    if (libxl__get_domain_configuration(gc, domid, &d_config))
+        goto out;
+
+    driver_domain = d_config.c_info.driver_domain;
+    if (info.paused)
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_PAUSED;
+    else if (!libxl_defbool_is_default(driver_domain) &&
+             libxl_defbool_val(driver_domain))
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_DRIVER_DOMAIN;
+    else
+        *obstacle_r = LIBXL_NUMA_OBSTACLE_NONE;
+
+    /* The stored configuration still lists a NIC that has been detached. */
+    for (i = 0; i < d_config.num_nics; i++) {
+        if (d_config.nics[i].ifname &&
+            libxl__xs_read(gc, XBT_NULL,
+                           GCSPRINTF("%s/device/vif/%d",
+                                     libxl__xs_libxl_path(gc, domid),
+                                     d_config.nics[i].devid)))
+            *obstacle_r = LIBXL_NUMA_OBSTACLE_VIFNAME;
+    }
+
+ out:
+    libxl_domain_config_dispose(&d_config);
+    libxl_dominfo_dispose(&info);
+    return rc;
+}
+
+int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
+                            const libxl_bitmap *nodemap, bool may_migrate,
+                            libxl_numa_move_check *check_r)
+{
+    GC_INIT(ctx);
+    uint64_t nodes = libxl__nodes_to_mask(nodemap);
+    int rc;
+
+    libxl_numa_move_check_init(check_r);
+
+    rc = libxl__xen_obstacle(gc, domid, &check_r->obstacle);
+    if (rc) goto out;
+
+    check_r->by_migration = check_r->obstacle == LIBXL_NUMA_OBSTACLE_PV;
+    if (check_r->by_migration && may_migrate)
+        rc = migration_obstacle(gc, domid, &check_r->obstacle);
+    if (rc || check_r->obstacle) goto out;
+
+    rc = libxl__vcpu_obstacle(gc, domid, nodes, &check_r->obstacle);
+    if (rc || check_r->obstacle) goto out;
+
+    rc = libxl__memkb_outside(gc, domid, nodes, &check_r->need_memkb);
+    if (rc) goto out;
+
+    /* A migration makes a second copy of all of the memory. */
+    if (check_r->by_migration && check_r->need_memkb) {
+        rc = libxl__memkb_outside(gc, domid, 0, &check_r->need_memkb);
+        if (rc) goto out;
+    }
+
+    rc = libxl_numa_available_memory(ctx, nodemap, &check_r->free_memkb);
+    if (rc) goto out;
+
+    if (check_r->free_memkb < check_r->need_memkb)
+        check_r->obstacle = LIBXL_NUMA_OBSTACLE_NO_ROOM;
+
+ out:
+    GC_FREE;
+    return rc;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */

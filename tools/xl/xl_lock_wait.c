@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Waiting for the lock that xl holds while it balloons dom0 for a new domain. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <libxl.h>
+#include <libxlutil.h>
+
+#include "xl.h"
+#include "xl_utils.h"
+
+#define POLL_US 50000
+
+/*
+ * In seconds, for each holder: when to name it, and when to give up.  Restoring
+ * or receiving a large domain can rightly take many minutes.
+ */
+#define PATIENCE 10
+#define LIMIT    3600
+
+/* Only Linux's /proc tells.  Elsewhere no process counts as stopped. */
+static bool is_stopped(pid_t pid)
+{
+    char path[32], line[128], *end = NULL;
+    FILE *file;
+
+    snprintf(path, sizeof(path), "/proc/%ld/stat", (long)pid);
+    file = fopen(path, "re");
+    if (!file)
+        return false;
+
+    /* The state follows the process's name, which is in parentheses. */
+    if (fgets(line, sizeof(line), file))
+        end = strrchr(line, ')');
+    fclose(file);
+
+    return end && (!strncmp(end, ") T", 3) || !strncmp(end, ") t", 3));
+}
+
+int wait_for_lock(int fd, const struct flock *wanted)
+{
+    bool named = false;
+    pid_t holder = 0;
+    time_t since = time(NULL);
+
+    while (fcntl(fd, F_SETLK, wanted)) {
+        struct flock held = *wanted;
+
+        if ((errno != EAGAIN && errno != EACCES) || fcntl(fd, F_GETLK, &held))
+            return -1;
+        if (held.l_type == F_UNLCK)
+            continue;
+
+        if (held.l_pid != holder) {
+            holder = held.l_pid;
+            since = time(NULL);
+            named = false;
+        }
+
+        if (time(NULL) - since >= PATIENCE && is_stopped(holder)) {
+            fprintf(stderr, "Going on without %s: process %ld holds it, and is "
+                    "stopped\n", lockfile, (long)holder);
+            return 0;
+        }
+
+        if (time(NULL) - since >= PATIENCE && !named) {
+            fprintf(stderr, "Waiting for process %ld, which holds %s\n",
+                    (long)holder, lockfile);
+            named = true;
+        }
+
+        if (time(NULL) - since >= LIMIT) {
+            fprintf(stderr, "Process %ld has held %s for %d s: giving up\n",
+                    (long)holder, lockfile, LIMIT);
+            errno = ETIMEDOUT;
+            return -1;
+        }
+
+        usleep(POLL_US);
+    }
+
+    return 0;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
