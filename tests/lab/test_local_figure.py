@@ -109,7 +109,7 @@ def test_parting_a_guest_from_its_memory_names_a_command_that_mends_it(host, com
     split_off_node_3(host)
 
     warning = host.attempt(command).err
-    host.run(re.search(r"^To mend that: (xl .*)", warning, re.M)[1])
+    host.run(re.search(r"^To fix this, run: (xl .*)", warning, re.M)[1])
 
     assert "has its memory on node(s) 1" in warning
     assert xl.settled(host).of(1).local > 0.98
@@ -123,7 +123,7 @@ def test_unpinning_a_guest_without_a_home_or_pinning_one_that_cannot_move(host):
 
     for pin, mend in (("all", "node-affinity"), ("node:2", "vcpu-pin")):
         warning = host.attempt(f"xl vcpu-pin g1 all {pin}").err
-        host.run(re.search(rf"^To mend that: (xl {mend} .*)", warning, re.M)[1])
+        host.run(re.search(rf"^To fix this, run: (xl {mend} .*)", warning, re.M)[1])
 
         assert xl.settled(host).of(1).local > 0.98
 

@@ -3,7 +3,8 @@
  * The NUMA balancer: it samples the host, asks the policy what to move, makes
  * those moves, and tells the application of each decision.
  *
- * None of this runs in an ao or with the ctx locked.  Each move is an ao.
+ * This code runs outside any ao, and with the ctx unlocked.  Each move starts
+ * an ao of its own.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -13,7 +14,7 @@
 #include "libxl_numa_lock.h"
 #include "libxl_numa_move.h"
 
-/* A single pass assumes that the load which it sees lasts this many seconds. */
+/* With LIBXL_NUMA_BALANCE_ONCE, the load is assumed to last this long. */
 #define ONCE_HORIZON_S 600
 
 struct libxl_numa_balancer {
@@ -24,7 +25,8 @@ struct libxl_numa_balancer {
 
     libxl__flock *lock;         /* Keeps a second balancer from starting. */
     libxl__sampled_host host;
-    int readings;               /* Each after the first ends a sample. */
+    /* Readings of the host so far.  A sample spans two consecutive readings. */
+    int readings;
 };
 
 #define EVENT(what, ...) \
@@ -102,21 +104,30 @@ static int skip(libxl_numa_balancer *b, const libxl__sampled_domain *d,
     return ERROR_FAIL;
 }
 
-/* Reports the end of a move, and notes what is not worth trying again soon. */
+/*
+ * Reports the end of a move, and notes how much of the domain's memory is
+ * stuck, so that the balancer does not try to move it again soon.
+ */
 static int conclude(libxl_numa_balancer *b, libxl__sampled_domain *d,
                     const libxl_numa_move_report *report, int rc)
 {
     tell(b, EVENT(ENDED, .domid = d->domid, .report = *report, .rc = rc));
 
     d->stuck_at = d->seen_at;
-    /* If nothing moved although memory was free, none of it can be moved. */
+    /*
+     * If nothing moved and lack of free memory was not the cause, treat all of
+     * the domain's stray memory as stuck.
+     */
     d->stuck_kb = report->moved_memkb || report->no_room_memkb
                   ? report->in_use_memkb + report->other_memkb : UINT64_MAX;
 
     return rc;
 }
 
-/* Makes node the domain's node affinity.  With a report, its memory follows. */
+/*
+ * Sets the domain's node affinity to node.  If report is not NULL, also moves
+ * the domain's memory there.
+ */
 static int rehome(libxl__gc *gc, libxl_numa_balancer *b,
                   libxl__sampled_domain *d, int node,
                   libxl_numa_move_report *report)
@@ -159,7 +170,11 @@ static int gather_both(libxl_numa_balancer *b, libxl__sampled_domain *pair[2])
 
             rc[i] = libxl__numa_move(b->ctx, pair[i]->domid, NULL, false,
                                      b->mib_per_s, &report, NULL);
-            /* Stop at the domain's size, or ballooning could keep this going. */
+            /*
+             * Once a domain's whole size has been moved, more does not count as
+             * progress.  Otherwise a ballooning guest could keep this loop
+             * going for ever.
+             */
             progress |= report.moved_memkb &&
                         sum[i].moved_memkb < pair[i]->guest.memkb;
             wanting |= report.no_room_memkb;
@@ -190,8 +205,9 @@ static int swap(libxl__gc *gc, libxl_numa_balancer *b, const balance_move *move,
         return skip(b, d, LIBXL_NUMA_OBSTACLE_NO_ROOM);
 
     /*
-     * The less busy domain goes first.  If the process dies before the second
-     * step, that one is left away from its memory, which costs less.
+     * Change the node affinity of the less busy domain (other) first.  If this
+     * process dies between the two changes, that is the domain left running
+     * away from its memory, which costs less.
      */
     rc = rehome(gc, b, other, move->from, NULL);
     if (rc) return conclude(b, other, &nothing, rc);
@@ -215,7 +231,7 @@ static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
     libxl_numa_move_report report = { 0 };
     int rc;
 
-    /* Earlier moves have taken time, in which an administrator may have acted. */
+    /* An administrator may have changed a domain during the earlier moves. */
     if (libxl__sampled_domain_changed(gc, d))
         return skip(b, d, LIBXL_NUMA_OBSTACLE_CHANGED);
     if (other && libxl__sampled_domain_changed(gc, other))
@@ -271,7 +287,7 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
 
         tell_move(b, &moves[i], d, other);
 
-        /* Each move counts on those before it, so a failure ends the pass. */
+        /* Each move relies on those before it, so stop at a failure. */
         if (!(b->flags & LIBXL_NUMA_BALANCE_DRY_RUN) &&
             carry_out(gc, b, &moves[i], d, other))
             break;
@@ -306,8 +322,8 @@ int libxl_numa_balancer_step(libxl_numa_balancer *b, bool *decided_r)
 
 int libxl_numa_balancer_create(libxl_ctx *ctx, uint32_t interval_s,
                                uint32_t mib_per_s, uint32_t flags,
-                               libxl_numa_balance_callback *callback, void *user,
-                               libxl_numa_balancer **balancer_r)
+                               libxl_numa_balance_callback *callback,
+                               void *user, libxl_numa_balancer **balancer_r)
 {
     GC_INIT(ctx);
     const char *path = GCSPRINTF("%s/numa-balance.lock", libxl__run_dir_path());
@@ -316,8 +332,9 @@ int libxl_numa_balancer_create(libxl_ctx *ctx, uint32_t interval_s,
 
     if (!interval_s || !callback ||
         (flags & ~(LIBXL_NUMA_BALANCE_DRY_RUN | LIBXL_NUMA_BALANCE_ONCE))) {
-        LOG(ERROR, "A NUMA balancer needs an interval, a callback, and no "
-            "unknown flags");
+        LOG(ERROR, "Cannot create a NUMA balancer with %s",
+            !interval_s ? "an interval of 0" :
+            !callback ? "no callback" : "unknown flags");
         rc = ERROR_INVAL;
         goto out;
     }

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * A node's excess is the load homed on it beyond its CPUs, which a fair
- * scheduler must run elsewhere.  A move's gain is the least by which it would
- * have cut the host's excess in any of the samples.  As every move gains in all
- * of them, none is undone while the load stays as it is.
+ * A node's excess is the amount by which the load of the guests whose home is
+ * there exceeds the node's CPUs.  A fair scheduler must run the excess on other
+ * nodes.  The gain of a move or swap is the least by which it would have cut
+ * the host's total excess in any one sample.  As a move must gain in every
+ * sample, no move is undone while the load stays the same.
  *
- * How long a load will last is unknown.  So a move is made once the node has
- * been crowded for as long as the move takes to pay back: that loses at most
- * twice what foresight would.
+ * Nobody knows how long a load will last.  So a move is made once the node has
+ * been crowded for as long as the move's gain takes to repay its cost.  This
+ * loses at most twice as much CPU time as a policy that knew the future.
  */
 
 #include <string.h>
@@ -16,11 +17,14 @@
 
 #define CPU 1000
 
-/* Below this, load is noise and a gain is not worth a pause. */
+/* A smaller load is noise, and a smaller gain is not worth pausing a guest. */
 #define LEAST_GAIN      (CPU / 4)
 #define LEAST_CROWDED_S 15
 
-/* Assumed: running away wastes this much, and copying a GiB takes a second. */
+/*
+ * Assumptions: a vcpu wastes this share of the time that it runs away from
+ * home, and copying a GiB takes a second.
+ */
 #define AWAY_WASTE_PERCENT 15
 #define COPY_KB_A_SECOND   (1 << 20)
 
@@ -29,14 +33,17 @@
 #define LEAST_STRAY_KB (2 << 10)
 #define SWAP_ROUNDS    64
 
-/* Copying all of a guest is worth it if 1 part in so many is stray for good. */
+/*
+ * Moving a whole guest to another node is worthwhile if at least 1 /
+ * RESETTLE_STRAY of its memory is stray and cannot be gathered.
+ */
 #define RESETTLE_STRAY 8
 
 #define for_each_node(node) numa_for_each_node(node, NUMA_ALL_NODES)
 
 struct plan {
     balance_node node[NUMA_MAX_NODES];
-    int64_t over[BALANCE_SAMPLES][NUMA_MAX_NODES];   /* Load less CPUs. */
+    int64_t over[BALANCE_SAMPLES][NUMA_MAX_NODES];   /* Load minus capacity. */
     const balance_guest *guests;
     size_t nr_guests, nr_moves;
     uint32_t mib_per_s;
@@ -47,7 +54,10 @@ struct plan {
     double best_worth;
 };
 
-/* Spread an amount over a guest's nodes, by their CPUs. */
+/*
+ * Adds amount to sums[], split over the home's nodes in proportion to their
+ * CPUs.  A home with none or all of the cpupool's CPUs counts on no node.
+ */
 static void spread(const balance_node *nodes, uint64_t home, uint32_t amount,
                    int64_t *sums)
 {
@@ -93,7 +103,11 @@ void balance_observe(balance_node nodes[NUMA_MAX_NODES],
                        away[node] >= LEAST_GAIN;
         uint32_t lasted = crowded ? nodes[node].crowded_s + seconds : 0;
 
-        /* A burst can end one sample, and begin another, with a moment. */
+        /*
+         * A short burst can make two samples crowded, by spanning the end of
+         * one and the start of the next.  So the lower bound leaves out the
+         * first and the last sample.
+         */
         nodes[node].crowded_s = lasted;
         nodes[node].min_crowded_s = lasted > 2 * seconds ? lasted - 2 * seconds
                                                          : 0;
@@ -113,7 +127,7 @@ static bool is_free(const struct plan *p, size_t guest)
     return p->guests[guest].movable;
 }
 
-/* The node of a guest whose home may change, or -1. */
+/* The guest's node, if it has just one and may be moved off it.  Else -1. */
 static int only_node(const struct plan *p, size_t guest)
 {
     uint64_t nodes = p->guests[guest].nodes;
@@ -130,7 +144,10 @@ static int64_t excess(int64_t over)
     return over > 0 ? over : 0;
 }
 
-/* Of a going from one node to the other, and b, unless NULL, the other way. */
+/*
+ * The gain if guest a moves from node from to node to, and guest b, unless
+ * NULL, moves the opposite way.
+ */
 static int64_t gain_of(const struct plan *p, int from, int to,
                        const balance_guest *a, const balance_guest *b)
 {
@@ -150,8 +167,9 @@ static int64_t gain_of(const struct plan *p, int from, int to,
 }
 
 /*
- * In CPU seconds: the copy takes one CPU, and stops the guest.  While a limit
- * draws it out, half of the guest's memory is remote, on average.
+ * The cost of moving a guest, in CPU seconds.  Copying occupies one CPU, and
+ * pauses the guest.  A rate limit makes the move last longer, and on average
+ * half of the guest's memory is remote during that time.
  */
 static double cost_of(const struct plan *p, const balance_guest *g)
 {
@@ -188,8 +206,9 @@ static bool fits(const balance_node *node, const balance_guest *coming,
 }
 
 /*
- * A swap goes in rounds, each as large as the free memory.  They must be few,
- * and large enough for gather() to finish a swap that was cut short.
+ * A swap proceeds in rounds, each of which can move only as much as the two
+ * nodes have free.  Require enough free memory to keep the rounds few, and to
+ * let gather() finish a swap that was interrupted.
  */
 bool balance_can_swap(const balance_node *from, const balance_node *to,
                       const balance_guest *a, const balance_guest *b)
@@ -218,7 +237,7 @@ static void consider(struct plan *p, balance_move move)
         100 * CPU)
         return;
 
-    /* Of equally good moves, the one to the node with most CPU time to spare. */
+    /* Of equally good moves, prefer the one to the least loaded node. */
     if (worth > p->best_worth ||
         (worth == p->best_worth &&
          p->over[0][move.to] < p->over[0][p->best.to])) {
@@ -245,7 +264,10 @@ static int64_t least_of(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-/* This sees every pair, so it first asks whether one could be the best at all. */
+/*
+ * Trying every pair of guests is slow.  So use upper bounds on the gain to skip
+ * the swaps that cannot beat the best candidate so far.
+ */
 static void consider_swaps(struct plan *p, size_t guest, int from)
 {
     const balance_guest *a = &p->guests[guest];
@@ -286,7 +308,7 @@ static void shift(struct plan *p, size_t guest, int from, int to)
         p->over[s][to] += g->load[s];
     }
 
-    /* This may wrap, until the other half of a swap is done. */
+    /* free_kb may underflow here.  The other half of a swap corrects it. */
     p->node[to].free_kb -= g->memkb;
     p->node[from].free_kb += at_home_kb(g);
 }
@@ -317,7 +339,7 @@ static bool relieve(struct plan *p,
     return true;
 }
 
-/* What could come home now, leaving each node its spare memory. */
+/* How much memory g's nodes can take now, with SPARE_KB left free on each. */
 static uint64_t room_for(const struct plan *p, const balance_guest *g)
 {
     uint64_t room = 0, nodes;
@@ -331,7 +353,11 @@ static uint64_t room_for(const struct plan *p, const balance_guest *g)
     return room;
 }
 
-/* Stray memory stays a loss for good, so any of it is worth fetching. */
+/*
+ * Plans to move one guest's stray memory to the guest's nodes, choosing the
+ * guest with the most load for its size.  Stray memory slows a guest until it
+ * is moved, so the gain need not be weighed against the cost.
+ */
 static bool gather(struct plan *p)
 {
     const balance_guest *best = NULL;
@@ -354,7 +380,8 @@ static bool gather(struct plan *p)
 
     left = best->stray_kb;
     for_each_node(node) {
-        uint64_t taken = best->nodes & NUMA_NODE(node) ? p->node[node].free_kb : 0;
+        uint64_t taken = best->nodes & NUMA_NODE(node) ? p->node[node].free_kb
+                                                       : 0;
 
         taken = taken < left ? taken : left;
         p->node[node].free_kb -= taken;
@@ -367,7 +394,10 @@ static bool gather(struct plan *p)
     return true;
 }
 
-/* Puts all of a guest on one node, if that has the memory and the CPU time. */
+/*
+ * Plans to put all of a guest on node to, if that node has the cores, the free
+ * memory and the CPU time.
+ */
 static bool unite(struct plan *p, size_t guest, balance_kind kind, int to)
 {
     const balance_guest *g = &p->guests[guest];
@@ -400,8 +430,10 @@ static bool unite(struct plan *p, size_t guest, balance_kind kind, int to)
 }
 
 /*
- * A guest that no single node could hold when it was placed has several nodes,
- * or one node and much stray memory.  gather() has found no room for the latter.
+ * If no single node could hold a guest when it was placed, the guest has either
+ * several nodes, or one node and much stray memory.  Try to put it on one node
+ * now.  A guest with stray memory gets this far only if gather() found no free
+ * memory for it at home.
  */
 static void reconsider(struct plan *p, size_t guest)
 {
@@ -417,7 +449,8 @@ static void reconsider(struct plan *p, size_t guest)
     } else if (g->stray_kb >= LEAST_STRAY_KB &&
                g->stray_kb >= g->memkb / RESETTLE_STRAY) {
         for_each_node(to) {
-            if (!(g->nodes & NUMA_NODE(to)) && unite(p, guest, BALANCE_RESETTLE, to))
+            if (!(g->nodes & NUMA_NODE(to)) &&
+                unite(p, guest, BALANCE_RESETTLE, to))
                 break;
         }
     }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * Which guests to move between nodes: pure functions of what has been seen,
- * which need nothing from libxl.  Loads are in thousandths of a CPU, and sets
- * of nodes are bit masks.
+ * Choosing which guests to move between nodes.  These are pure functions of the
+ * samples, and need nothing from libxl.  Loads are in thousandths of a CPU, and
+ * sets of nodes are bit masks.
  */
 #ifndef LIBXL_BALANCE_POLICY_H
 #define LIBXL_BALANCE_POLICY_H
@@ -17,21 +17,23 @@
 #define BALANCE_MOVES   8 /* The most in one pass. */
 
 /*
- * One cpupool's part of a node.  It is crowded while the guests that have their
- * home on it use more CPU time than it has, and so run partly elsewhere.
+ * One cpupool's part of a node.  The node is crowded while the guests whose
+ * home is on it use more CPU time than its CPUs provide, and so partly run away
+ * from home.
  */
 typedef struct {
     uint64_t free_kb;
     uint32_t cpus;
     uint32_t cores;
     /* Kept by balance_observe(), in seconds: */
-    uint32_t crowded_s;         /* The length of the run of crowded samples. */
-    uint32_t min_crowded_s;     /* A lower bound: the first and last sample may */
-                                /* be only partly crowded. */
+    /* Total length of the latest unbroken series of crowded samples. */
+    uint32_t crowded_s;
+    /* A lower bound: the first and last sample may be only partly crowded. */
+    uint32_t min_crowded_s;
 } balance_node;
 
 typedef struct {
-    uint64_t nodes;                 /* Its home. */
+    uint64_t nodes;                 /* The nodes of the guest's home. */
     uint64_t memkb;
     uint64_t stray_kb;              /* Movable memory outside its nodes. */
     uint32_t load[BALANCE_SAMPLES]; /* CPU time used; the latest is first. */
@@ -44,18 +46,19 @@ typedef struct {
 } balance_guest;
 
 typedef enum {
-    BALANCE_MOVE,     /* guest moves from node from to node to. */
-    BALANCE_SWAP,     /* The same, and other moves the opposite way. */
-    BALANCE_GATHER,   /* guest's stray memory moves to its nodes. */
-    BALANCE_NARROW,   /* guest gives up its other nodes for its main one, to. */
-    BALANCE_RESETTLE, /* guest's node cannot hold all of it, and node to can. */
+    BALANCE_MOVE,     /* .guest moves from node .from to node .to. */
+    BALANCE_SWAP,     /* As BALANCE_MOVE, and .other moves the opposite way. */
+    BALANCE_GATHER,   /* .guest's stray memory moves to its nodes. */
+    BALANCE_NARROW,   /* .guest keeps only its main node, which is .to. */
+    BALANCE_RESETTLE, /* .guest does not fit on its node: it moves to .to. */
 } balance_kind;
 
 typedef struct {
     balance_kind kind;
     uint32_t guest, other;          /* Indices into the array of guests. */
     uint32_t from, to;
-    uint32_t gain;                  /* Load that no longer has to run away. */
+    /* How much less load runs away from home. */
+    uint32_t gain;
 } balance_move;
 
 /* These are not part of libxl's interface.  Tests export them. */
@@ -70,19 +73,22 @@ void balance_loads(const balance_node nodes[NUMA_MAX_NODES],
                    const balance_guest *guests, size_t nr, unsigned int sample,
                    int64_t load_r[NUMA_MAX_NODES]);
 
-/* Updates how long each node has been crowded, after a sample of this length. */
+/*
+ * Updates how long each node has been crowded.  seconds is the length of the
+ * latest sample.
+ */
 void balance_observe(balance_node nodes[NUMA_MAX_NODES],
                      const balance_guest *guests, size_t nr, uint32_t seconds);
 
 /*
- * Fills in the moves to make, in order, and returns their number.  A guest is in
- * at most one.  mib_per_s is the limit on copying, or 0.
+ * Fills in the moves to make, in order, and returns their number.  No guest is
+ * in more than one move.  mib_per_s limits the rate of copying, unless it is 0.
  */
 size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
                     const balance_guest *guests, size_t nr, uint32_t mib_per_s,
                     balance_move moves_r[BALANCE_MOVES]);
 
-/* Is there enough free memory to swap a, which is on from, with b on to? */
+/* Is there enough free memory to swap a (on node from) with b (on node to)? */
 bool balance_can_swap(const balance_node *from, const balance_node *to,
                       const balance_guest *a, const balance_guest *b);
 

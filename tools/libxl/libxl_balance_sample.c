@@ -7,10 +7,10 @@
 #include "libxl_balance_sample.h"
 #include "libxl_numa_move.h"
 
-/* Memory that a move failed to take is tried again after this many seconds. */
+/* Memory that a move left behind is tried again after this many seconds. */
 #define RETRY_S 600
 
-/* What a domain is at one moment. */
+/* A domain's state at one moment. */
 typedef struct {
     uint64_t memkb[NUMA_MAX_NODES];
     uint64_t nodes;
@@ -42,8 +42,11 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
     rc = libxl__read_node_reach(gc, domid, &s->reach);
     if (rc) return rc;
 
+    /* The domain's load still counts if XSM forbids moving it. */
     rc = libxl__xen_obstacle(gc, domid, &s->obstacle);
-    if (rc) return rc;
+    if (rc == ERROR_DOMAIN_NOTFOUND) return rc;
+    if (rc)
+        s->obstacle = LIBXL_NUMA_OBSTACLE_UNSUPPORTED;
 
     /* The domain's load still counts if its configuration is damaged. */
     if (!s->obstacle && libxl__numa_is_by_hand(gc, domid, &s->by_hand))
@@ -57,7 +60,7 @@ static libxl_numa_obstacle why_immovable(const domain_state *s)
 {
     if (s->obstacle)
         return s->obstacle;
-    /* A domain that is being restored has neither its size nor its config yet. */
+    /* A domain being restored has neither its full size nor its config yet. */
     if (!s->time.run_time)
         return LIBXL_NUMA_OBSTACLE_NOT_RUN;
     if (s->reach.any.pinned)
@@ -88,7 +91,10 @@ static void add_load_sample(libxl__sampled_domain *d,
 {
     balance_guest *g = &d->guest;
     struct timespec clock;
-    /* Xen's away_time stays 0 if it does not schedule by node affinity. */
+    /*
+     * Do not use away_time: it stays 0 if Xen does not schedule by node
+     * affinity.
+     */
     uint64_t away_ns = now->run_time - now->home_time;
     double seconds, elapsed_us;
 
@@ -100,7 +106,7 @@ static void add_load_sample(libxl__sampled_domain *d,
     if (d->seen_at && now->run_time >= d->run_ns) {
         memmove(g->load + 1, g->load, sizeof(g->load) - sizeof(*g->load));
         g->load[0] = (now->run_time - d->run_ns) / elapsed_us;
-        g->away = away_ns > d->away_ns ? (away_ns - d->away_ns) / elapsed_us : 0;
+        g->away = (away_ns - min(away_ns, d->away_ns)) / elapsed_us;
         d->samples += d->samples < BALANCE_SAMPLES;
     }
 
@@ -160,7 +166,8 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     return 0;
 }
 
-bool libxl__sampled_domain_changed(libxl__gc *gc, const libxl__sampled_domain *d)
+bool libxl__sampled_domain_changed(libxl__gc *gc,
+                                   const libxl__sampled_domain *d)
 {
     libxl__sampled_domain now = *d;
     libxl_dominfo info;
@@ -203,7 +210,7 @@ static int sample_domains(libxl__gc *gc, libxl__sampled_host *host)
             !libxl_uuid_compare(&host->domains[old].uuid, &list[i].uuid))
             d = host->domains[old];
 
-        /* Skip a domain that cannot be read: it may just have been destroyed. */
+        /* Skip a domain that cannot be read: it may just have gone. */
         rc = sample_domain(gc, &d, &list[i]);
         if (!rc)
             domains[kept++] = d;

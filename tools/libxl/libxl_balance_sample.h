@@ -12,16 +12,18 @@ typedef struct {
     unsigned int samples;       /* How many of guest.load are valid. */
     double seen_at;             /* The time of the last sample, in seconds. */
     uint64_t run_ns, away_ns;   /* Xen's counters at that time. */
-    uint64_t stuck_kb;          /* Stray memory that a move failed to take. */
+    uint64_t stuck_kb;          /* Stray memory that a move left behind. */
     double stuck_at;            /* When that move was made. */
-    libxl_numa_obstacle left_alone; /* Why its nodes must stay as they are. */
-    libxl_numa_obstacle reported;   /* What the application was last told. */
+    /* Why the balancer must not change the domain's node affinity. */
+    libxl_numa_obstacle left_alone;
+    libxl_numa_obstacle reported;   /* The last left_alone that was reported. */
 } libxl__sampled_domain;
 
 typedef struct {
     uint32_t poolid;
     balance_node nodes[NUMA_MAX_NODES];
-    uint64_t free_kb[NUMA_MAX_NODES][BALANCE_SAMPLES]; /* The latest is first. */
+    /* Each node's free memory in each sample.  The latest is first. */
+    uint64_t free_kb[NUMA_MAX_NODES][BALANCE_SAMPLES];
 } libxl__sampled_pool;
 
 /* Zeroed at first.  The owner frees both arrays. */
@@ -36,7 +38,10 @@ _hidden int libxl__sample_host(libxl__gc *gc, libxl__sampled_host *host);
 /* Sets each node's free_kb and cores to what they are now. */
 _hidden int libxl__sample_nodes(libxl__gc *gc,
                                 balance_node nodes[NUMA_MAX_NODES]);
-/* Has anything that decides where the domain may go changed since its sample? */
+/*
+ * Has anything that decides where the domain may go changed since it was last
+ * sampled?
+ */
 _hidden bool libxl__sampled_domain_changed(libxl__gc *gc,
                                            const libxl__sampled_domain *d);
 

@@ -4,13 +4,14 @@
  *
  * Such a dom0 owns nearly all memory, and cannot be asked to give up pages of a
  * particular node.  To free enough on one node, libxl shrinks dom0 by more than
- * the host as a whole lacks.  Once the new domain has taken its memory, the loan
- * is repaid from what is still free, which is on the other nodes.
+ * the host as a whole lacks.  Once the new domain has taken its memory, the
+ * loan is repaid from what is still free, which is on the other nodes.
  *
  * There is one debt for the host.  It is kept in xenstore, and changes in the
  * same transaction as dom0's target.  A growing dom0 takes pages from every
- * node, so the debt is repaid only when no reservation is held: by the last of
- * several borrowers to finish, or after a kill, by the next.
+ * node, so the debt is repaid only when no reservation is held.  Of several
+ * borrowers, the last to finish repays.  If a borrower is killed, the next
+ * process to finish creating or moving a domain repays.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -32,6 +33,7 @@ void libxl_set_autoballoon(libxl_ctx *ctx, bool autoballoon)
 {
     libxl__ctx_lock(ctx);
     ctx->autoballoon = autoballoon;
+    ctx->autoballoon_was_set = true;
     libxl__ctx_unlock(ctx);
 }
 
@@ -39,24 +41,27 @@ void libxl__dom0_target_was_set(libxl__gc *gc, int64_t target_memkb,
                                 bool relative)
 {
     if (!relative) {
-        /* Repaying would take dom0 past the size that was just asked for. */
+        /* Cancel the debt: repaying it would grow dom0 past the new target. */
         libxl__xs_rm_checked(gc, XBT_NULL, DEBT_PATH);
         CTX->autoballooned_kb = 0;
     } else if (target_memkb < 0) {
-        CTX->autoballoon = true;
+        CTX->autoballoon |= !CTX->autoballoon_was_set;
         CTX->autoballooned_kb -= target_memkb;
     }
 }
 
-/* What dom0's kernel could not free without swapping, if that can be known. */
+/*
+ * What dom0's kernel could not free without swapping.  Only Linux says.  On any
+ * other dom0 this is all of its memory, so nothing is borrowed.
+ */
 static uint64_t memkb_in_use(libxl__gc *gc, uint64_t current_kb)
 {
-    uint64_t available_kb = current_kb;
+    uint64_t available_kb = 0;
     char line[128];
     FILE *meminfo = fopen("/proc/meminfo", "re");
 
     if (!meminfo)
-        return 0;
+        return current_kb;
 
     while (fgets(line, sizeof(line), meminfo) &&
            sscanf(line, "MemAvailable: %"SCNu64, &available_kb) != 1)
@@ -86,8 +91,9 @@ int libxl__dom0_read_memory(libxl__gc *gc, libxl__dom0_memory *dom0)
     if (rc) goto out;
 
     /*
-     * A dom0 that booted with all memory keeps tables for all of it, which take
-     * 1/64.  It also needs some room beyond what it uses at this moment.
+     * The floor is the larger of two figures.  A dom0 that booted with all of
+     * the host's memory spends 1/64 of that memory on tracking its pages: allow
+     * twice as much.  dom0 also needs a margin above what it uses now.
      */
     dom0->current_kb = info.current_memkb;
     in_use_kb = memkb_in_use(gc, dom0->current_kb);
@@ -105,18 +111,27 @@ static int read_memkb(libxl__gc *gc, xs_transaction_t t, const char *path,
                       uint64_t *memkb_r)
 {
     const char *text = NULL;
-    int rc = libxl__xs_read_checked(gc, t, path, &text);
+    int rc;
 
+    rc = libxl__xs_read_checked(gc, t, path, &text);
     *memkb_r = text ? strtoull(text, NULL, 10) : 0;
     return rc;
 }
 
-/* The steps happen in this order.  Each is left out if its figure is 0. */
+/*
+ * A change to dom0's target and to the debt.  update_loan() applies the fields
+ * in this order, and skips those that are 0.
+ */
 typedef struct {
-    uint64_t stop_at_kb;        /* Borrow what the target has above this. */
+    /* Lower the target to this, and add the difference to the debt. */
+    uint64_t stop_at_kb;
     uint64_t borrow_kb;
-    uint64_t owe_kb;            /* The target is already lower by this. */
-    /* Repay as much as fits below this.  New domains have taken the rest. */
+    /* Add this to the debt only: the target has already been lowered. */
+    uint64_t owe_kb;
+    /*
+     * Repay the debt, but do not raise the target above this.  The rest of the
+     * debt is written off, as new domains have taken that memory.
+     */
     uint64_t repay_up_to_kb;
 } loan_change;
 
@@ -185,7 +200,10 @@ int libxl__dom0_stop_repayment(libxl__gc *gc, uint64_t *debt_kb_r)
     libxl_dominfo info;
     int rc;
 
-    /* The key is there if dom0 has lent since its size was last set. */
+    /*
+     * DEBT_PATH exists only if libxl has borrowed from dom0 since dom0's target
+     * was last set to an absolute value.
+     */
     *debt_kb_r = 0;
     if (!libxl__xs_read(gc, XBT_NULL, DEBT_PATH))
         return 0;
@@ -220,7 +238,10 @@ static int largest_dom0(libxl__gc *gc, uint64_t headroom_kb, uint64_t *memkb_r)
     free_kb = KB_A_PAGE *
               (host.free_pages - min(host.free_pages, host.outstanding_pages));
 
-    /* An administrator who sets dom0's size sets this maximum too. */
+    /*
+     * Stay within max_memkb, which records the size that an administrator last
+     * gave dom0.
+     */
     *memkb_r = min(info.current_memkb + free_kb - headroom_kb,
                    info.max_memkb - LIBXL_MAXMEM_CONSTANT);
 
@@ -237,14 +258,17 @@ static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
     int nr_reservations, rc;
     uint64_t debt_kb;
 
-    /* No build there holds a reservation, so dom0 could grow into its memory. */
+    /*
+     * On a host with one node, domains are built without a reservation.  So a
+     * repaid dom0 could take the memory that a build is counting on.
+     */
     if (libxl__numa_is_one_node(gc))
         return 0;
 
     rc = read_memkb(gc, XBT_NULL, DEBT_PATH, &debt_kb);
     if (rc || !(debt_kb + owe_kb)) goto out;
 
-    libxl__placement_lock_wait(gc, &lock);
+    libxl__placement_lock_briefly(gc, &lock);
 
     libxl__numa_reservations(gc, INVALID_DOMID, &nr_reservations);
     if (!nr_reservations) {
@@ -274,7 +298,8 @@ uint64_t libxl__dom0_take_autoballooned(libxl__gc *gc)
     return memkb;
 }
 
-void libxl__dom0_creation_ended(libxl__gc *gc, int rc, uint64_t autoballooned_kb)
+void libxl__dom0_creation_ended(libxl__gc *gc, int rc,
+                                uint64_t autoballooned_kb)
 {
     if (rc)
         repay(gc, autoballooned_kb, 0);

@@ -10,15 +10,16 @@ int libxl_domain_nodeaffinity_is_explicit(libxl_ctx *ctx, uint32_t domid,
                                           bool *explicit_r)
 {
     GC_INIT(ctx);
-    int r, rc = 0;
+    int r, rc;
 
     r = xc_domain_node_affinity_is_explicit(ctx->xch, domid);
     if (r >= 0) {
         *explicit_r = r;
+        rc = 0;
     } else if (errno == EOPNOTSUPP) {
         rc = ERROR_NI;
     } else {
-        LOGED(ERROR, domid, "Asking whether the node affinity is explicit");
+        LOGED(ERROR, domid, "Cannot ask if the node affinity is explicit");
         rc = ERROR_FAIL;
     }
 
@@ -30,13 +31,14 @@ int libxl_domain_nodeaffinity_is_scheduled(libxl_ctx *ctx, uint32_t domid,
                                            bool *scheduled_r)
 {
     GC_INIT(ctx);
-    int r, rc = 0;
+    int r, rc;
 
     r = xc_domain_node_affinity_is_scheduled(ctx->xch, domid);
     if (r >= 0) {
         *scheduled_r = r;
+        rc = 0;
     } else {
-        LOGED(ERROR, domid, "Asking whether Xen schedules by node affinity");
+        LOGED(ERROR, domid, "Cannot ask if Xen schedules by node affinity");
         rc = ERROR_FAIL;
     }
 
@@ -53,7 +55,7 @@ int libxl_domain_get_memory_nodes(libxl_ctx *ctx, uint32_t domid,
 
     rc = libxl__numa_domain_memory(gc, domid, memkb);
     if (rc) {
-        LOGED(ERROR, domid, "Asking Xen which nodes hold the memory");
+        LOGED(ERROR, domid, "Cannot ask Xen which nodes hold the memory");
         rc = rc == ERROR_NI ? rc : ERROR_FAIL;
         goto out;
     }
@@ -74,9 +76,10 @@ int libxl_domain_get_memory_nodes(libxl_ctx *ctx, uint32_t domid,
 }
 
 /*
- * Older versions of libxl copy the node affinity into each vcpu's soft affinity,
- * and so does this one if Xen does not schedule by node affinity.  Nothing
- * records that a soft affinity is such a copy, so this has to be a guess.
+ * Older versions of libxl copy the node affinity into each vcpu's soft
+ * affinity, and so does this one if Xen does not schedule by node affinity.
+ * Nothing records that a soft affinity is such a copy, so this function has to
+ * guess.
  */
 libxl__soft_kind libxl__classify_soft_affinity(const libxl_cputopology *cpus,
                                                int nr_cpus,
@@ -101,31 +104,21 @@ libxl__soft_kind libxl__classify_soft_affinity(const libxl_cputopology *cpus,
                       : copy ? LIBXL__SOFT_COPY : LIBXL__SOFT_OWN;
 }
 
+/* Some of a domain's vcpus.  The array is allocated from the gc. */
+typedef struct {
+    int *ids, nr;
+} vcpu_list;
+
 /*
- * A soft affinity outranks the node affinity, so a copy of old_nodes has to
- * follow the change to new_nodes.  The vcpus below own_soft are known to have no
- * copy.  With make_copies, vcpus without any soft affinity get a copy too.
+ * Lists the vcpus whose soft affinity is a copy of nodes, except those with an
+ * id below own_soft.  With also_none, it adds those without a soft affinity.
  */
-static int update_soft_copies(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
-                              const libxl_bitmap *new_nodes, int own_soft,
-                              bool make_copies)
+static int find_soft_copies(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                            int own_soft, bool also_none, vcpu_list *list_r)
 {
-    libxl_cputopology *cpus = NULL;
-    libxl_vcpuinfo *vcpus = NULL;
+    libxl_cputopology *cpus;
+    libxl_vcpuinfo *vcpus;
     int i, nr_vcpus, nr_cpus, nr_online, rc;
-    libxl_bitmap soft;
-
-    libxl_bitmap_init(&soft);
-
-    rc = libxl_cpu_bitmap_alloc(CTX, &soft, 0);
-    if (rc) goto out;
-
-    rc = libxl_nodemap_to_cpumap(CTX, new_nodes, &soft);
-    if (rc) goto out;
-
-    if (libxl__nodes_to_mask(new_nodes) == NUMA_ALL_NODES ||
-        libxl_bitmap_is_empty(&soft))
-        libxl_bitmap_set_any(&soft);
 
     cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
     vcpus = libxl_list_vcpu(CTX, domid, &nr_vcpus, &nr_online);
@@ -134,23 +127,59 @@ static int update_soft_copies(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
         goto out;
     }
 
+    GCNEW_ARRAY(list_r->ids, nr_vcpus);
     for (i = 0; i < nr_vcpus; i++) {
         libxl__soft_kind kind = libxl__classify_soft_affinity(
-            cpus, nr_cpus, &vcpus[i].cpumap_soft, old_nodes);
+            cpus, nr_cpus, &vcpus[i].cpumap_soft, nodes);
 
-        if ((kind == LIBXL__SOFT_NONE && make_copies) ||
-            (kind == LIBXL__SOFT_COPY && i >= own_soft)) {
-            rc = libxl_set_vcpuaffinity(CTX, domid, i, NULL, &soft);
-            if (rc) goto out;
-        }
+        if ((kind == LIBXL__SOFT_NONE && also_none) ||
+            (kind == LIBXL__SOFT_COPY && i >= own_soft))
+            list_r->ids[list_r->nr++] = i;
     }
+
+    rc = 0;
 
  out:
     if (vcpus)
         libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
     if (cpus)
         libxl_cputopology_list_free(cpus, nr_cpus);
+    return rc;
+}
+
+/* Sets the soft affinity of the listed vcpus to the CPUs of nodes. */
+static int set_soft_copies(libxl__gc *gc, uint32_t domid, const vcpu_list *list,
+                           uint64_t nodes)
+{
+    libxl_bitmap nodemap, soft;
+    int i, rc;
+
+    if (!list->nr)
+        return 0;
+
+    libxl_bitmap_init(&nodemap);
+    libxl_bitmap_init(&soft);
+
+    rc = libxl__mask_to_nodes(gc, nodes, &nodemap);
+    if (rc) goto out;
+
+    rc = libxl_cpu_bitmap_alloc(CTX, &soft, 0);
+    if (rc) goto out;
+
+    rc = libxl_nodemap_to_cpumap(CTX, &nodemap, &soft);
+    if (rc) goto out;
+
+    if (libxl_bitmap_is_full(&nodemap) || libxl_bitmap_is_empty(&soft))
+        libxl_bitmap_set_any(&soft);
+
+    for (i = 0; i < list->nr; i++) {
+        rc = libxl_set_vcpuaffinity(CTX, domid, list->ids[i], NULL, &soft);
+        if (rc) goto out;
+    }
+
+ out:
     libxl_bitmap_dispose(&soft);
+    libxl_bitmap_dispose(&nodemap);
     return rc;
 }
 
@@ -184,7 +213,8 @@ int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
                             const libxl_bitmap *nodemap, int own_soft)
 {
     bool scheduled, was_explicit = false;
-    uint64_t old_nodes;
+    uint64_t old_nodes, nodes = libxl__nodes_to_mask(nodemap);
+    vcpu_list copies = { 0 };
     int rc;
 
     rc = libxl_domain_nodeaffinity_is_scheduled(CTX, domid, &scheduled);
@@ -200,17 +230,32 @@ int libxl__set_nodeaffinity(libxl__gc *gc, uint32_t domid,
         return ERROR_FAIL;
     }
 
-    rc = libxl__set_nodeaffinity_in_xen(gc, domid, nodemap);
+    /*
+     * A soft affinity outranks the node affinity, so a copy of the old nodes
+     * has to follow the change.  If the old node affinity was not explicit, Xen
+     * derived it from the soft affinity, which is then no copy.
+     */
+    if (!scheduled)
+        rc = find_soft_copies(gc, domid, old_nodes, own_soft, true, &copies);
+    else if (was_explicit && old_nodes != nodes)
+        rc = find_soft_copies(gc, domid, old_nodes, 0, false, &copies);
     if (rc) return rc;
 
-    if (!scheduled)
-        return update_soft_copies(gc, domid, old_nodes, nodemap, own_soft, true);
+    /*
+     * Remove the copies first.  If the process died after the hypercall, a
+     * stale copy would look like the user's own soft affinity from then on.
+     */
+    if (scheduled)
+        rc = set_soft_copies(gc, domid, &copies, NUMA_ALL_NODES);
+    if (!rc)
+        rc = libxl__set_nodeaffinity_in_xen(gc, domid, nodemap);
+    if (!rc)
+        return set_soft_copies(gc, domid, &copies, nodes);
 
-    /* A derived node affinity comes from the soft one, which is then no copy. */
-    if (!was_explicit || old_nodes == libxl__nodes_to_mask(nodemap))
-        return 0;
+    if (scheduled && set_soft_copies(gc, domid, &copies, old_nodes))
+        LOGD(ERROR, domid, "Cannot restore the vcpus' soft affinity");
 
-    return update_soft_copies(gc, domid, old_nodes, nodemap, 0, false);
+    return rc;
 }
 
 int libxl_domain_set_nodeaffinity(libxl_ctx *ctx, uint32_t domid,

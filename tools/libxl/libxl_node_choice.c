@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * Changing a domain's node affinity both in Xen and in its stored configuration.
+ * Changing a domain's node affinity, in Xen and in the stored configuration.
  *
- * The process can die between the hypercall and the write.  So the choice is
- * first noted in xenstore, and the note is removed at the end.  Readers of the
- * configuration apply a note that they find, if Xen has the nodes that it names.
+ * The process can die between the hypercall and writing the configuration.  So
+ * the choice is first noted in xenstore, and the note is removed at the end.  A
+ * reader of the configuration that finds a note applies it, provided that the
+ * node affinity in Xen matches the note.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -29,7 +30,10 @@ static int record_choice(libxl__gc *gc, libxl_domain_build_info *info,
     return by_hand ? libxl__mask_to_nodes(gc, nodes, &info->nodemap) : 0;
 }
 
-/* What would have to be set to get this node affinity: all, if it is derived. */
+/*
+ * The domain's node affinity as a caller would set it: all nodes if Xen derives
+ * the affinity, and otherwise the explicit nodes.
+ */
 static int nodes_as_set(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)
 {
     bool is_explicit = true;
@@ -46,13 +50,12 @@ static int apply_note(libxl__gc *gc, uint32_t domid,
                       libxl_domain_config *d_config, bool *applied_r)
 {
     uint64_t noted, nodes;
-    const char *note;
+    const char *note, *path = libxl__numa_xs_path(gc, domid, XS_CHOICE);
     int by_hand, rc;
 
     *applied_r = false;
 
-    rc = libxl__xs_read_checked(gc, XBT_NULL,
-                                libxl__numa_xs_path(gc, domid, XS_CHOICE), &note);
+    rc = libxl__xs_read_checked(gc, XBT_NULL, path, &note);
     if (rc || !note || sscanf(note, "%"SCNx64" %d", &noted, &by_hand) != 2)
         return rc;
 
@@ -93,7 +96,7 @@ static int restore_nodes(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
     return rc;
 }
 
-/* The caller holds the domain's userdata lock, and has read d_config under it. */
+/* The caller has held the domain's userdata lock since it read d_config. */
 static int choose(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config,
                   const libxl_bitmap *nodemap, bool by_hand)
 {
@@ -126,14 +129,18 @@ static int choose(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config,
     if (!rc)
         rc = libxl__set_domain_configuration(gc, domid, d_config);
 
-    /* If that cannot be undone, the note stays and keeps the two in step. */
+    /*
+     * After a failure, restore the old node affinity.  If that fails too, keep
+     * the note, so that readers of the configuration see the nodes that Xen
+     * has.
+     */
     if (rc && restore_nodes(gc, domid, old_nodes, own_soft)) {
-        LOGD(ERROR, domid, "Cannot restore the old node affinity either: the "
-             "domain may keep the new one");
+        LOGD(ERROR, domid, "Cannot undo a failed change of node affinity: the "
+             "domain may keep the new nodes");
         return rc;
     }
 
-    /* This logs any failure.  A note that stays does no harm. */
+    /* The call logs any failure.  A note that is left behind does no harm. */
     libxl__xs_rm_checked(gc, XBT_NULL, path);
     return rc;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
  * The nodes that a domain's vcpus can reach.  The cpupool, a hard affinity and
- * a vcpu's own soft affinity all come before the node affinity.
+ * a vcpu's own soft affinity all take precedence over the node affinity.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -16,7 +16,7 @@ static uint64_t node_of(const libxl_cputopology *cpus, int nr_cpus, int cpu)
            ? NUMA_NODE(cpus[cpu].node) : 0;
 }
 
-/* For a vcpu with a soft affinity of its own: Xen says if that is its home. */
+/* Asks Xen whether a vcpu's own soft affinity is in effect as its home. */
 static int read_soft_home(libxl__gc *gc, uint32_t domid, uint32_t vcpuid,
                           libxl__vcpu_reach *vcpu)
 {
@@ -27,7 +27,7 @@ static int read_soft_home(libxl__gc *gc, uint32_t domid, uint32_t vcpuid,
                            ARRAY_SIZE(figures));
     if (rc && rc != ERROR_NI) return rc;
 
-    /* An older Xen reports no home.  Assume that the soft affinity is in use. */
+    /* An older Xen reports no home.  Assume that the soft affinity applies. */
     if (!figures[XEN_NUMA_VCPU_NODES]) {
         vcpu->soft = true;
     } else if (figures[XEN_NUMA_VCPU_HOME_IS_SOFT]) {
@@ -88,7 +88,11 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
         }
         vcpu->nodes = vcpu->allowed;
 
-        /* A copy of the node affinity follows when that changes. */
+        /*
+         * A soft affinity that is a copy of the node affinity is no
+         * restriction, because libxl updates the copy when the node affinity
+         * changes.
+         */
         if (libxl__classify_soft_affinity(cpus, nr_cpus, &vcpus[i].cpumap_soft,
                                           nodes) == LIBXL__SOFT_OWN) {
             rc = read_soft_home(gc, domid, i, vcpu);
@@ -112,7 +116,8 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
 
 /* Why a vcpu will not prefer these nodes, or NULL if it will. */
 static const char *why_unreachable(const libxl__node_reach *reach,
-                                   const libxl__vcpu_reach *vcpu, uint64_t nodes)
+                                   const libxl__vcpu_reach *vcpu,
+                                   uint64_t nodes)
 {
     if (!(nodes & reach->with_cpus))
         return "those nodes have no CPUs";

@@ -6,9 +6,15 @@
 #include "libxl_nodes.h"
 
 typedef struct {
-    uint64_t allowed;           /* The nodes of its hard affinity and cpupool. */
-    uint64_t nodes;             /* Those that a node affinity can send it to. */
-    bool pinned;                /* Its hard affinity lacks CPUs of the cpupool. */
+    /* Nodes with a CPU in both the vcpu's hard affinity and the cpupool. */
+    uint64_t allowed;
+    /*
+     * The nodes that a node affinity can make the vcpu prefer: the same as
+     * allowed, or only its home's nodes if its own soft affinity is its home.
+     */
+    uint64_t nodes;
+    /* The hard affinity omits part of the cpupool. */
+    bool pinned;
     bool soft;                  /* Its own soft affinity is its home. */
 } libxl__vcpu_reach;
 

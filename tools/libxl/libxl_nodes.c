@@ -63,11 +63,11 @@ int libxl__numa_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
     if (xc_domain_numa_stats(CTX->xch, domid, scope, index, figures, nr) >= 0)
         return 0;
 
-    /* That is Xen's answer to a scope that it does not have. */
+    /* Xen returns EINVAL for a scope that it does not know. */
     if (errno == EINVAL)
         return ERROR_NI;
 
-    return libxl__numa_call_failed(gc, domid, "Reading NUMA figures");
+    return libxl__numa_call_failed(gc, domid, "Cannot read NUMA figures");
 }
 
 int libxl__numa_domain_nodes(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)

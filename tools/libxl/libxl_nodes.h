@@ -21,7 +21,7 @@ _hidden const char *libxl__numa_xs_path(libxl__gc *gc, uint32_t domid,
 /*
  * Turns the errno of a failed NUMA hypercall into a libxl error.  ERROR_NI and
  * ERROR_DOMAIN_NOTFOUND are left to the caller to report.  Any other error is
- * logged, with what as the message.
+ * logged, with the string "what" as the message.
  */
 _hidden int libxl__numa_call_failed(libxl__gc *gc, uint32_t domid,
                                     const char *what);
@@ -44,7 +44,7 @@ typedef enum {
     LIBXL__SOFT_OWN,
 } libxl__soft_kind;
 
-/* What a vcpu's soft affinity is, in a domain with the node affinity nodes. */
+/* Classifies a vcpu's soft affinity.  nodes is the domain's node affinity. */
 _hidden libxl__soft_kind libxl__classify_soft_affinity(
     const libxl_cputopology *cpus, int nr_cpus, const libxl_bitmap *soft,
     uint64_t nodes);

@@ -1,49 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * What a domain's config asks of the nodes, and what it gets on a given host.
- * Creating a domain and predicting its placement both go by this.
+ * Working out what a domain's config asks of the nodes, and which nodes the
+ * domain gets on a given host.  Domain creation and placement prediction share
+ * this code.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
 #include "libxl_numa_config.h"
-
-/*
- * No structure that callers allocate may grow, so the setting travels as a
- * pair in xsdata.  Older versions of libxl carry that along unharmed.
- */
-#define STRICT_KEY   "node-memory"
-#define STRICT_VALUE "strict"
-
-bool libxl_domain_config_has_strict_nodes(const libxl_domain_config *d_config)
-{
-    char **pair;
-
-    for (pair = d_config->c_info.xsdata; pair && pair[0]; pair += 2) {
-        if (!strcmp(pair[0], STRICT_KEY))
-            return pair[1] && !strcmp(pair[1], STRICT_VALUE);
-    }
-
-    return false;
-}
-
-void libxl_domain_config_set_strict_nodes(libxl_ctx *ctx,
-                                          libxl_domain_config *d_config)
-{
-    GC_INIT(ctx);
-    libxl_key_value_list *list = &d_config->c_info.xsdata;
-    int used = 2 * libxl_key_value_list_length(list);
-
-    if (!libxl_domain_config_has_strict_nodes(d_config)) {
-        *list = libxl__realloc(NOGC, *list, (used + 3) * sizeof(**list));
-        (*list)[used] = libxl__strdup(NOGC, STRICT_KEY);
-        (*list)[used + 1] = libxl__strdup(NOGC, STRICT_VALUE);
-        (*list)[used + 2] = NULL;
-    }
-
-    GC_FREE;
-}
 
 const libxl_bitmap *libxl__numa_hard_affinity(
     const libxl_domain_build_info *info)
@@ -59,7 +24,10 @@ const libxl_bitmap *libxl__numa_hard_affinity(
     return info->num_vcpu_hard_affinity ? &info->vcpu_hard_affinity[0] : NULL;
 }
 
-/* A pnode of 0 is also the default, so only numa_placement tells which it is. */
+/*
+ * Is libxl to choose the pnodes?  A pnode of 0 may mean node 0 or "not set", so
+ * if every pnode is 0, numa_placement decides.
+ */
 static bool lacks_pnodes(const libxl_domain_build_info *info)
 {
     int i;
@@ -74,7 +42,10 @@ static bool lacks_pnodes(const libxl_domain_build_info *info)
 
 static bool is_automatic(const libxl_domain_build_info *info)
 {
-    /* Vcpus that are pinned apart need memory wherever each of them is. */
+    /*
+     * Vcpus with different hard affinities rule out automatic placement: each
+     * needs memory on the nodes that it is pinned to.
+     */
     return libxl_defbool_val(info->numa_placement) && !info->nodemap.size &&
            !info->cpumap.size && !info->num_vcpu_soft_affinity &&
            (!info->num_vcpu_hard_affinity || libxl__numa_hard_affinity(info));
@@ -131,7 +102,7 @@ static int derived_nodes(libxl__gc *gc, const libxl_domain_config *d_config,
     return rc;
 }
 
-/* A device that cannot be found is left for its assignment to complain of. */
+/* Skips a device that cannot be found: assigning it will report the error. */
 static uint64_t device_nodes(libxl__gc *gc, const libxl_domain_config *d_config)
 {
     uint64_t nodes = 0;
@@ -164,7 +135,7 @@ int libxl__numa_request(libxl__gc *gc, libxl_domain_config *d_config,
     *request = (numa_request){
         .vcpus = min(libxl_bitmap_count_set(&info->avail_vcpus),
                      info->max_vcpus) ?: 1,
-        /* Xen builds a virtual node on its pnode, or not at all. */
+        /* Xen allocates a virtual node's memory on its pnode, or fails. */
         .whole = libxl_domain_config_has_strict_nodes(d_config) ||
                  lacks_pnodes(info),
         .devices = device_nodes(gc, d_config),
@@ -195,8 +166,8 @@ int libxl__numa_request(libxl__gc *gc, libxl_domain_config *d_config,
 }
 
 /*
- * Puts each virtual node where its vcpus have the most cores to themselves,
- * among the nodes that have its memory.  Returns the nodes that it used.
+ * Gives each virtual node a pnode out of nodes, preferring one that has enough
+ * free memory, and then the least load for each core.  Returns the pnodes used.
  */
 static uint64_t assign_pnodes(libxl__gc *gc, libxl_domain_build_info *info,
                               const numa_host *host, uint64_t nodes)
@@ -220,7 +191,10 @@ static uint64_t assign_pnodes(libxl__gc *gc, libxl_domain_build_info *info,
         *part = (numa_request){ .memkb = vnode->memkb, .vcpus = 1 };
         numa_choose(left, part, choice);
 
-        /* Xen's DMA reserve may yet make up what is lacking. */
+        /*
+         * If nothing fits, use the first node.  The build may still succeed, as
+         * free_kb leaves out Xen's DMA reserve.
+         */
         node = __builtin_ctzll(choice->best.nodes ?: nodes);
         vnode->pnode = node;
         used |= NUMA_NODE(node);
@@ -234,7 +208,7 @@ static uint64_t assign_pnodes(libxl__gc *gc, libxl_domain_build_info *info,
     return used;
 }
 
-/* The least that building takes.  request->memkb has a margin on top. */
+/* The least memory that the build needs.  request->memkb adds a margin. */
 static uint64_t least_memkb(const libxl_domain_build_info *info)
 {
     return info->target_memkb +
@@ -251,7 +225,7 @@ static const char *strict_refusal(libxl__gc *gc,
     for (node = 0; node < NUMA_MAX_NODES; node++)
         present |= host->distance[node][node] ? NUMA_NODE(node) : 0;
 
-    /* With every node, no memory is elsewhere. */
+    /* A domain that has all of the host's nodes cannot spill outside them. */
     if (!(present & ~nodes) || free_kb >= least_memkb(info))
         return NULL;
 
@@ -262,7 +236,12 @@ static const char *strict_refusal(libxl__gc *gc,
                      free_kb / 1024);
 }
 
-/* The build may still succeed, with the DMA reserve.  Take the best there is. */
+/*
+ * Chooses nodes for a domain that no set of nodes fits.  The build may still
+ * succeed by using Xen's DMA reserve, so choose as if the domain needed only
+ * the memory that is free.  A domain that may not spill gets every eligible
+ * node.
+ */
 static uint64_t nodes_without_fit(libxl__gc *gc, const numa_request *request,
                                   const numa_host *host)
 {

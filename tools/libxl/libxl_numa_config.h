@@ -10,7 +10,10 @@
 /* request->nodes is 0 if automatic placement is to choose. */
 _hidden int libxl__numa_request(libxl__gc *gc, libxl_domain_config *d_config,
                                 numa_request *request);
-/* The CPUs that placement must keep to, or NULL. */
+/*
+ * The hard affinity that placement must keep to.  NULL if the config has none,
+ * or has different ones for different vcpus.
+ */
 _hidden const libxl_bitmap *libxl__numa_hard_affinity(
     const libxl_domain_build_info *info);
 

@@ -33,7 +33,9 @@ static int read_nodes(libxl__gc *gc, numa_host *host)
             continue;
 
         host->eligible |= UINT64_C(1) << a;
-        /* An older Xen cannot say how much of that is its DMA reserve. */
+        /*
+         * An older Xen reports only free memory that includes its DMA reserve.
+         */
         host->node[a].free_kb = rc ? nodes[a].free / 1024
                                    : free_pages[a] * KB_A_PAGE;
         for (b = 0; b < nodes[a].num_dists && b < NUMA_MAX_NODES; b++)
@@ -45,7 +47,10 @@ static int read_nodes(libxl__gc *gc, numa_host *host)
     return 0;
 }
 
-/* Is cpu the first of its core that is in both sets?  NULL is every CPU. */
+/*
+ * Is cpu the first thread of its core that is in both a and b?  A NULL set
+ * stands for every CPU.
+ */
 static bool stands_for_core(const libxl_cputopology *cpus, int cpu,
                             const libxl_bitmap *a, const libxl_bitmap *b)
 {
@@ -94,7 +99,7 @@ static int count_cores(libxl__gc *gc, const libxl_bitmap *pool,
         }
     }
 
-    /* A node that has only memory is anyone's. */
+    /* A node without CPUs stays eligible for any cpupool and hard affinity. */
     host->eligible &= usable | ~with_cpus;
 
     libxl_cputopology_list_free(cpus, nr_cpus);
@@ -102,9 +107,12 @@ static int count_cores(libxl__gc *gc, const libxl_bitmap *pool,
 }
 
 /*
- * A reserving domain gains pages while it is built, and loses them before it is
- * rebooted.  So free memory is read both before and after its pages are, and
- * the lower figure counts: no page that changes hands meanwhile is missed.
+ * Reads each node's free memory, less what reservations have yet to take.
+ *
+ * A domain with a reservation gains pages while it is built, and loses pages
+ * when it is destroyed for a reboot.  So read the free memory both before and
+ * after counting such domains' pages, and use the lower figure.  Then a page
+ * that is allocated or freed meanwhile is not taken to be available.
  */
 static int read_unreserved(libxl__gc *gc, uint32_t ignored, numa_host *host)
 {
@@ -154,8 +162,9 @@ static uint64_t preferred_nodes(libxl__gc *gc, const libxl_dominfo *d)
 
 /*
  * A domain that has only just started has not yet brought up its vcpus, nor
- * shown what it will do with them.  So it counts by the vcpus of its config, and
- * as busy for the part of Xen's recent interval in which it did not yet run.
+ * shown how busy they will be.  So use the number of vcpus in its config, and
+ * count them as fully busy for the part of XEN_NUMA_RECENT_NS that Xen has not
+ * yet measured.
  */
 static int read_load(libxl__gc *gc, const libxl_dominfo *d, numa_domain *load)
 {
@@ -167,7 +176,7 @@ static int read_load(libxl__gc *gc, const libxl_dominfo *d, numa_domain *load)
     rc = libxl__numa_domain_nodes(gc, d->domid, &load->nodes);
     if (rc) return rc;
 
-    /* If Xen does not measure, all of the interval stays unseen. */
+    /* If this call fails, seen_ns is 0 and the vcpus count as fully busy. */
     if (d->cpu_time)
         libxl__numa_stats(gc, d->domid, XEN_NUMA_SCOPE_LOCAL, 0, figures,
                           ARRAY_SIZE(figures));

@@ -11,12 +11,13 @@ _hidden bool libxl__numa_is_one_node(libxl__gc *gc);
 
 /* Keys for libxl__numa_xs_path, which placement writes for a domain. */
 #define NUMA_XS_VCPUS  "vcpus"  /* How many vcpus its config has online. */
-#define NUMA_XS_NO_FIT "no-fit" /* Its nodes, in hex, if no set had fitted. */
+/* The domain's nodes, in hex.  Written only if no set of nodes fitted. */
+#define NUMA_XS_NO_FIT "no-fit"
 
 /*
- * Describes the host as it is for a domain in cpupool poolid, with the hard
- * affinity hard.  LIBXL_CPUPOOL_POOLID_ANY and NULL each stand for all CPUs.
- * The load and the reservation of the domain with the id ignored are left out.
+ * Describes the host as seen by a domain in cpupool poolid whose hard affinity
+ * is hard.  LIBXL_CPUPOOL_POOLID_ANY and NULL each stand for all CPUs.  ignored
+ * is the id of a domain whose load and reservations are left out.
  */
 _hidden int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
                                  const libxl_bitmap *hard, uint32_t ignored,
@@ -27,8 +28,8 @@ typedef struct {
     uint32_t domid;
     uint64_t nodes;
     uint64_t memkb;             /* The total that it is to have on nodes. */
-    bool strict;                /* It fails if it does not get that. */
-    bool building;              /* It is being built, so it may spill. */
+    bool strict;                /* The domain may use no other nodes. */
+    bool building;              /* Being built: may spill to other nodes. */
 
     /* Set by libxl__numa_reservations: */
     uint64_t lacking_kb;        /* The part of memkb that it has yet to take. */
@@ -44,7 +45,7 @@ _hidden void libxl__numa_reserve(libxl__gc *gc,
                                  libxl__flock **held);
 /* Idempotent. */
 _hidden void libxl__numa_unreserve(libxl__flock **held);
-/* Lists the reservations that are held, except those of domain ignored. */
+/* Lists the reservations that are held.  ignored is a domid to leave out. */
 _hidden libxl__numa_reservation *libxl__numa_reservations(libxl__gc *gc,
                                                           uint32_t ignored,
                                                           int *nr_r);

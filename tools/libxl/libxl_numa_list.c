@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Where domains' memory and time go, and how full the nodes are. */
+/* Reporting where domains have memory and run, and how loaded nodes are. */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
-#include "libxl_numa_wait.h"
+#include "libxl_numa_host.h"
 
 /*
- * The stored configuration has a nodemap only if that was chosen by hand.  It is
- * replaced by a rename, so this reads it without the userdata lock.  Otherwise a
- * process that had stopped with that lock would block a listing of the host.
+ * The stored configuration has a nodemap only if the nodes were chosen by hand.
+ * The file is replaced by a rename, so it is safe to read without the userdata
+ * lock.  Taking the lock would let a stopped process that holds it block a
+ * listing of all domains.
  */
 int libxl__numa_is_by_hand(libxl__gc *gc, uint32_t domid, bool *by_hand_r)
 {
@@ -143,7 +144,7 @@ int libxl_domain_get_local_time(libxl_ctx *ctx, uint32_t domid,
     nr_nodes = xc_domain_numa_stats(ctx->xch, domid, XEN_NUMA_SCOPE_PAGES, 0,
                                     NULL, 0);
     if (nr_nodes < 0) {
-        rc = libxl__numa_call_failed(gc, domid, "Counting nodes");
+        rc = libxl__numa_call_failed(gc, domid, "Cannot count the nodes");
         goto out;
     }
 
@@ -204,82 +205,6 @@ int libxl_domain_get_placement(libxl_ctx *ctx, uint32_t domid,
     else
         *kind_r = is_explicit ? LIBXL_NUMA_PLACEMENT_KIND_AUTO
                               : LIBXL_NUMA_PLACEMENT_KIND_NONE;
-
- out:
-    GC_FREE;
-    return rc;
-}
-
-int libxl_domain_get_nearness(libxl_ctx *ctx, uint32_t domid,
-                              libxl_domain_nearness *nearness_r)
-{
-    GC_INIT(ctx);
-    uint64_t memkb[NUMA_MAX_NODES], figures[XEN_NUMA_VCPU_NODES + 1];
-    uint64_t total_kb = 0, near_kb = 0, some = 0, all = NUMA_ALL_NODES;
-    libxl_vcpuinfo *vcpus = NULL;
-    int i, node, nr_vcpus = 0, nr_cpus, counted = 0, rc;
-    bool any_online = false;
-
-    rc = libxl__numa_domain_memory(gc, domid, memkb);
-    if (rc) goto out;
-
-    vcpus = libxl_list_vcpu(ctx, domid, &nr_vcpus, &nr_cpus);
-    if (!vcpus) {
-        rc = ERROR_FAIL;
-        goto out;
-    }
-
-    for (node = 0; node < NUMA_MAX_NODES; node++)
-        total_kb += memkb[node];
-    for (i = 0; i < nr_vcpus; i++)
-        any_online |= vcpus[i].online;
-
-    for (i = 0; i < nr_vcpus; i++) {
-        uint64_t nodes;
-
-        if (any_online && !vcpus[i].online)
-            continue;
-
-        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, i, figures,
-                               ARRAY_SIZE(figures));
-        if (rc) goto out;
-
-        nodes = figures[XEN_NUMA_VCPU_NODES];
-        numa_for_each_node(node, nodes)
-            near_kb += memkb[node] / __builtin_popcountll(nodes);
-        some |= nodes;
-        all &= nodes;
-        counted++;
-    }
-
-    nearness_r->local = total_kb && counted ? 1000 * near_kb / counted / total_kb
-                                            : 0;
-    nearness_r->vcpus_agree = some == all;
-    rc = libxl__mask_to_nodes(gc, some, &nearness_r->vcpu_nodes);
-
- out:
-    if (vcpus)
-        libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
-    GC_FREE;
-    return rc;
-}
-
-int libxl_numa_available_memory(libxl_ctx *ctx, const libxl_bitmap *nodemap,
-                                uint64_t *memkb_r)
-{
-    GC_INIT(ctx);
-    numa_host *host;
-    int rc;
-
-    GCNEW(host);
-    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, INVALID_DOMID,
-                              host);
-    if (rc) goto out;
-
-    rc = libxl__numa_add_dom0_memory(gc, host);
-    if (rc) goto out;
-
-    *memkb_r = numa_free_kb(host, libxl__nodes_to_mask(nodemap));
 
  out:
     GC_FREE;

@@ -17,9 +17,13 @@
 #include "libxl_internal.h"
 #include "libxl_numa_lock.h"
 
-/* Time limits in seconds: for one holder, and for a queue of them. */
+/* How many seconds to wait for any one holder of the lock, and in total. */
 #define HOLDER_LIMIT 10
 #define QUEUE_LIMIT  120
+/* The limit for a caller that sleeps, and so holds up the whole ctx. */
+#define BRIEF_LIMIT  2
+
+#define LOCK_NAME "numa-placement.lock"
 
 libxl__flock *libxl__try_lock_file(libxl__gc *gc, const char *path)
 {
@@ -105,18 +109,26 @@ const char *libxl__lock_holder(libxl__gc *gc, const char *path)
     return GCSPRINTF("process %ld (%s)", pid, name);
 }
 
-bool libxl__placement_trylock(libxl__gc *gc, libxl__placement_lock *lock)
+time_t libxl__monotonic_seconds(void)
 {
-    const char *path = GCSPRINTF("%s/numa-placement.lock", libxl__run_dir_path());
-    const char *holder;
-    time_t now;
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec;
+}
+
+static bool trylock(libxl__gc *gc, libxl__placement_lock *lock, time_t limit)
+{
+    const char *path = GCSPRINTF("%s/"LOCK_NAME, libxl__run_dir_path());
+    time_t now = libxl__monotonic_seconds();
+    struct stat file = { 0 };
 
     if (lock->gave_up)
         return true;
 
     lock->held = libxl__try_lock_file(gc, path);
     if (lock->held) {
-        lock->holder = NULL;
+        lock->is_waiting = false;
         return true;
     }
 
@@ -127,26 +139,35 @@ bool libxl__placement_trylock(libxl__gc *gc, libxl__placement_lock *lock)
         return true;
     }
 
-    holder = libxl__lock_holder(gc, path);
-    now = time(NULL);
-    if (!lock->holder)
-        lock->began = now;
-    if (!lock->holder || strcmp(holder, lock->holder))
+    if (!lock->is_waiting)
+        lock->began = lock->holder_since = now;
+    lock->is_waiting = true;
+
+    /* Each holder unlinks the file, so another file means another holder. */
+    if (stat(path, &file) || file.st_ino != lock->inode ||
+        file.st_ctime != lock->ctime)
         lock->holder_since = now;
-    lock->holder = holder;
+    lock->inode = file.st_ino;
+    lock->ctime = file.st_ctime;
 
     lock->gave_up = now - lock->holder_since >= HOLDER_LIMIT ||
-                    now - lock->began >= QUEUE_LIMIT;
+                    now - lock->began >= limit;
     if (lock->gave_up)
         LOG(WARN, "Going on without the NUMA placement lock after %ld s: %s "
-            "holds %s", (long)(now - lock->began), holder, path);
+            "holds %s", (long)(now - lock->began), libxl__lock_holder(gc, path),
+            path);
 
     return lock->gave_up;
 }
 
-void libxl__placement_lock_wait(libxl__gc *gc, libxl__placement_lock *lock)
+bool libxl__placement_trylock(libxl__gc *gc, libxl__placement_lock *lock)
 {
-    while (!libxl__placement_trylock(gc, lock))
+    return trylock(gc, lock, QUEUE_LIMIT);
+}
+
+void libxl__placement_lock_briefly(libxl__gc *gc, libxl__placement_lock *lock)
+{
+    while (!trylock(gc, lock, BRIEF_LIMIT))
         usleep(PLACEMENT_LOCK_POLL_MS * 1000);
 }
 

@@ -3,9 +3,12 @@
 #ifndef LIBXL_NUMA_LOCK_H
 #define LIBXL_NUMA_LOCK_H
 
+/* The clock for time limits.  Setting the date does not affect it. */
+_hidden time_t libxl__monotonic_seconds(void);
+
 /*
- * As libxl__lock_file, but neither waits nor logs.  Returns NULL with errno set,
- * to EWOULDBLOCK if the lock is held.
+ * As libxl__lock_file, but neither waits nor logs.  On failure, returns NULL
+ * and sets errno, to EWOULDBLOCK if the lock is held.
  */
 _hidden libxl__flock *libxl__try_lock_file(libxl__gc *gc, const char *path);
 /* Who holds that lock, for a message: "process 123 (xl)". */
@@ -15,24 +18,29 @@ _hidden const char *libxl__lock_holder(libxl__gc *gc, const char *path);
 typedef struct {
     libxl__flock *held;
     bool gave_up;
-    const char *holder;         /* Who had the lock at the last try, */
-    time_t holder_since;        /* and since when. */
-    time_t began;
+    bool is_waiting;
+    time_t began;               /* When the wait began. */
+    time_t holder_since;        /* When the lock last changed hands. */
+    ino_t inode;                /* These two identify the holder's file. */
+    time_t ctime;
 } libxl__placement_lock;
 
 #define PLACEMENT_LOCK_POLL_MS 20
 
 /*
- * Returns false if the lock is busy: call again, with the same gc, a little
- * later.  Returns true if the caller is to go ahead.  It then has the lock,
- * unless a time limit has passed or the file cannot be made.  In those cases
- * this has logged a warning, and later calls return true at once.
+ * Returns false if the lock is busy: call again a little later.  Returns true
+ * if the caller is to go ahead.  It then has the lock, unless a time limit has
+ * passed or the file cannot be made.  In those cases this has logged a warning,
+ * and later calls return true at once.
  */
 _hidden bool libxl__placement_trylock(libxl__gc *gc,
                                       libxl__placement_lock *lock);
-/* Sleeps until libxl__placement_trylock returns true. */
-_hidden void libxl__placement_lock_wait(libxl__gc *gc,
-                                        libxl__placement_lock *lock);
+/*
+ * For callers that cannot poll: sleeps for at most two seconds, and then goes
+ * on with or without the lock.  The lock is normally held for milliseconds.
+ */
+_hidden void libxl__placement_lock_briefly(libxl__gc *gc,
+                                           libxl__placement_lock *lock);
 /* Idempotent. */
 _hidden void libxl__placement_unlock(libxl__placement_lock *lock);
 

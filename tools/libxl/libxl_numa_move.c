@@ -9,7 +9,10 @@
 
 #define STEP_PAGES 512
 
-/* Most pages that I/O holds are soon free again, and worth waiting for. */
+/*
+ * A page that is mapped for I/O cannot be moved, but is usually unmapped soon.
+ * So make several passes, and wait between them if pages were in use.
+ */
 #define PASSES   4
 #define RETRY_US 50000
 
@@ -23,7 +26,7 @@ typedef struct {
 
     libxl__numa_wait wait;
     uint64_t nodes, total_kb;
-    uint64_t room_kb;           /* Free there, and reserved by nobody else. */
+    uint64_t room_kb;           /* Free on nodes, and not reserved by others. */
     libxl__flock *reservation;
 
     int pass;
@@ -34,7 +37,9 @@ typedef struct {
 static void step(libxl__egc *egc, libxl__ev_time *ev,
                  const struct timeval *requested_abs, int rc);
 
-/* Nobody else is to count on the memory that this move takes. */
+/*
+ * Reserves the memory that this move needs, so that others do not count on it.
+ */
 static int claim(libxl__gc *gc, libxl__numa_wait *wait)
 {
     gathering *g = CONTAINER_OF(wait, *g, wait);
@@ -77,7 +82,7 @@ static void finish(libxl__egc *egc, gathering *g, int rc)
     libxl__ao_complete(egc, g->ao, rc);
 }
 
-/* Only the last pass gives up 2MiB pages. */
+/* Only the last pass lets Xen split 2MiB pages that it cannot move whole. */
 static void begin_pass(gathering *g)
 {
     g->op = (struct xen_domctl_numa_move){
@@ -179,7 +184,10 @@ static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
 
     if (rc) goto out;
 
-    /* The home goes first, so that memory which it gains lands there too. */
+    /*
+     * Set the node affinity before moving anything, so that pages which the
+     * domain gains during the move are allocated on the new nodes too.
+     */
     if (g->new_nodes) {
         rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, g->new_nodes,
                                               g->by_hand);
@@ -221,7 +229,7 @@ int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
 {
     AO_CREATE(ctx, domid, ao_how);
     gathering *g;
-    int rc = 0;
+    int rc;
 
     libxl_numa_move_report_init(report_r);
 
@@ -257,7 +265,7 @@ int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
     g->wait.request.nodes = g->nodes;
     g->wait.request.whole = true;
     g->wait.request.memkb = g->total_kb;
-    /* Gathering makes do with the memory that is free. */
+    /* Borrow from dom0 only for a move to new nodes, not for gathering. */
     g->wait.borrows = nodemap && g->nodes && g->total_kb;
     g->wait.reservation = &g->reservation;
     g->wait.claim = claim;

@@ -9,7 +9,10 @@
 _hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
                                   struct xen_domctl_numa_move *op);
 
-/* As libxl_domain_numa_obstacle, but a Xen without the call is an obstacle. */
+/*
+ * As libxl_domain_numa_obstacle, but if Xen lacks XEN_DOMCTL_numa_move, reports
+ * an obstacle instead of ERROR_NI.
+ */
 _hidden int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
                                 libxl_numa_obstacle *obstacle_r);
 /* What keeps all of the domain's vcpus off these nodes, if anything does. */
@@ -21,8 +24,9 @@ _hidden int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
                                  uint64_t *memkb_r);
 
 /*
- * libxl_domain_move_to_nodes or, if nodemap is NULL, libxl_domain_gather_memory.
- * This starts an ao of its own, so it must not be called from within one.
+ * Implements libxl_domain_move_to_nodes or, if nodemap is NULL,
+ * libxl_domain_gather_memory.  This starts an ao of its own, so it must not be
+ * called from within one.
  */
 _hidden int libxl__numa_move(libxl_ctx *ctx, uint32_t domid,
                              libxl_bitmap *nodemap, bool by_hand,

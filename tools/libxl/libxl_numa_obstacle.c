@@ -5,6 +5,7 @@
 
 #include "libxl_internal.h"
 #include "libxl_numa_move.h"
+#include "libxl_numa_wait.h"
 
 int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
                           struct xen_domctl_numa_move *op)
@@ -14,7 +15,7 @@ int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
     if (!xc_domain_numa_move(CTX->xch, domid, op) || errno == EBUSY)
         return 0;
 
-    return libxl__numa_call_failed(gc, domid, "Asking Xen to move memory");
+    return libxl__numa_call_failed(gc, domid, "Cannot move memory");
 }
 
 int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
@@ -58,7 +59,10 @@ int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
     rc = libxl__read_node_reach(gc, domid, &reach);
     if (rc) return rc;
 
-    /* No vcpu could run on nodes without CPUs, so those are always allowed. */
+    /*
+     * If none of the nodes has a CPU, no affinity or cpupool could put a vcpu
+     * there.  Such a move is allowed.
+     */
     if ((nodes & reach.any.nodes) || !(nodes & reach.with_cpus))
         *obstacle_r = LIBXL_NUMA_OBSTACLE_NONE;
     else if (!(nodes & reach.in_pool))
@@ -87,7 +91,10 @@ int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
     return 0;
 }
 
-/* A migration would find these out only after it had copied the memory. */
+/*
+ * Checks for obstacles to migrating the domain to this host.  The migration
+ * itself would run into them only after it had copied the memory.
+ */
 static int migration_obstacle(libxl__gc *gc, uint32_t domid,
                               libxl_numa_obstacle *obstacle_r)
 {
@@ -137,6 +144,7 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
 {
     GC_INIT(ctx);
     uint64_t nodes = libxl__nodes_to_mask(nodemap);
+    numa_host *host;
     int rc;
 
     libxl_numa_move_check_init(check_r);
@@ -161,9 +169,15 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
         if (rc) goto out;
     }
 
-    rc = libxl_numa_available_memory(ctx, nodemap, &check_r->free_memkb);
+    GCNEW(host);
+    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, INVALID_DOMID,
+                              host);
     if (rc) goto out;
 
+    rc = libxl__numa_add_dom0_memory(gc, host);
+    if (rc) goto out;
+
+    check_r->free_memkb = numa_free_kb(host, nodes);
     if (check_r->free_memkb < check_r->need_memkb)
         check_r->obstacle = LIBXL_NUMA_OBSTACLE_NO_ROOM;
 

@@ -23,7 +23,10 @@ static bool is_standby(const libxl__domain_create_state *dcs)
            LIBXL_CHECKPOINTED_STREAM_NONE;
 }
 
-/* From now on the domain's load counts on its nodes, though it has no vcpus. */
+/*
+ * Sets the node affinity and records the number of vcpus, so that other
+ * placements count this domain's load even before its vcpus exist.
+ */
 static int publish(libxl__gc *gc, libxl__numa_placement *p)
 {
     libxl_bitmap *nodemap = &p->dcs->guest_config->b_info.nodemap;
@@ -64,8 +67,8 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
 
     if (d->no_fit)
         LOGD(WARN, wait->domid, "NUMA placement: no set of nodes fits: %"PRIu64
-             " MiB are needed, and %"PRIu64" MiB are free for it, outside Xen's "
-             "DMA reserve%s", request->memkb / 1024,
+             " MiB are needed, and %"PRIu64" MiB are free for it, outside "
+             "Xen's DMA reserve%s", request->memkb / 1024,
              numa_free_kb(&wait->host, request->whole ? wait->host.eligible
                                                       : NUMA_ALL_NODES) / 1024,
              wait->dom0_limit);
@@ -76,7 +79,10 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
              d->choice.best.free_kb / 1024);
 
     if (!request->nodes) {
-        /* Someone who uses this config again expects the same nodes. */
+        /*
+         * Record the choice in the caller's config: a caller that uses the
+         * config again expects the same nodes.
+         */
         libxl_defbool_set(&info->numa_placement, false);
         rc = libxl__mask_to_nodes(gc, d->nodes, &info->nodemap);
         if (rc) return rc;
@@ -115,11 +121,13 @@ void libxl__numa_place_domain(libxl__egc *egc, libxl__domain_create_state *dcs,
     libxl_domain_build_info *const info = &d_config->b_info;
     libxl__domain_build_state *const state = &dcs->build_state;
     libxl__numa_placement *p;
-    int rc = 0;
+    int rc;
 
     /* A soft reset keeps the domain's memory, and so its nodes. */
-    if (dcs->soft_reset || libxl__numa_is_one_node(gc))
+    if (dcs->soft_reset || libxl__numa_is_one_node(gc)) {
+        rc = 0;
         goto out;
+    }
 
     GCNEW(p);
     rc = libxl__numa_request(gc, d_config, &p->wait.request);
@@ -127,8 +135,8 @@ void libxl__numa_place_domain(libxl__egc *egc, libxl__domain_create_state *dcs,
 
     if (p->wait.request.nodes && libxl_defbool_val(info->numa_placement) &&
         !info->num_vnuma_nodes)
-        LOGD(WARN, dcs->guest_domid, "Can't run NUMA placement, as a soft, node "
-             "or per-vcpu hard affinity has been specified explicitly");
+        LOGD(WARN, dcs->guest_domid, "Can't run NUMA placement, as a soft, "
+             "node or per-vcpu hard affinity has been specified explicitly");
 
     state->numa_placement = p;
     state->strict_nodes = libxl_domain_config_has_strict_nodes(d_config);
@@ -153,27 +161,16 @@ void libxl__numa_place_domain(libxl__egc *egc, libxl__domain_create_state *dcs,
     callback(egc, dcs, rc);
 }
 
-int libxl__numa_place_stubdom(libxl__gc *gc, uint32_t guest_domid,
-                              libxl_domain_config *dm_config)
-{
-    libxl_bitmap *nodemap = &dm_config->b_info.nodemap;
-
-    /* In another cpupool, its vcpu might not be able to follow its memory. */
-    if (libxl__domain_cpupool(gc, guest_domid) != dm_config->c_info.poolid)
-        return 0;
-
-    nodemap->size = xc_get_nodemap_size(CTX->xch);
-    nodemap->map = libxl__zalloc(gc, nodemap->size);
-    return libxl_domain_get_nodeaffinity(CTX, guest_domid, nodemap);
-}
-
 void libxl__numa_release(libxl__domain_build_state *state)
 {
     if (state->numa_placement)
         libxl__numa_unreserve(&state->numa_placement->reservation);
 }
 
-/* Placement could not know where Xen would find the memory.  Now it can. */
+/*
+ * No set of nodes fitted, so placement had to guess.  Now that Xen has
+ * allocated the memory, choose the node affinity again by where the memory is.
+ */
 static int follow_memory(libxl__gc *gc, libxl__numa_placement *p,
                          const uint64_t memkb[NUMA_MAX_NODES])
 {
@@ -249,8 +246,8 @@ int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
         return 0;
 
     if (state->strict_nodes) {
-        LOGD(ERROR, domid, "Node memory is strict, but node(s) %s ran out: %s%s",
-             libxl__numa_nodes_text(gc, nodes), where, p->dom0_limit);
+        LOGD(ERROR, domid, "Node memory is strict, but node(s) %s ran out: "
+             "%s%s", libxl__numa_nodes_text(gc, nodes), where, p->dom0_limit);
         return ERROR_NOMEM;
     }
 

@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
- * A set of nodes fits as a domain's home if it has a core for each vcpu, and if
- * the host has the memory.  A domain with more vcpus than there are cores asks
- * for all of the cores.  Of the sets that fit, the best is the first by
- * numa_worse().
+ * A set of nodes fits as a domain's home if the set has a core for each vcpu,
+ * and the host as a whole has the memory.  (With request->whole, the set itself
+ * must have the memory.)  A domain with more vcpus than there are cores asks
+ * for all of the cores.  numa_worse() ranks the sets that fit.
  *
  * Xen stripes memory evenly over a home, and spills what does not fit there to
  * the nearest other nodes.  So a domain that is a little too large for one node
- * is more local with that node as its home than with two.
+ * has more of its memory local with that node as its home than with two nodes.
  */
 
 #include <string.h>
 
 #include "libxl_numa_policy.h"
 
-/* Up to here every set is tried: there are 4096 of them. */
+/* With up to this many nodes, every set is tried: at most 4096 sets. */
 #define EXHAUSTIVE_NODES 12
 
 #define LOCAL_DISTANCE 10
@@ -115,7 +115,7 @@ struct neighbour {
     uint8_t node, distance;
 };
 
-/* The other nodes with free memory, in the order in which Xen spills to them. */
+/* Lists the other nodes with free memory, in the order Xen spills to them. */
 static unsigned int list_neighbours(const numa_host *host, uint64_t nodes,
                                     struct neighbour list[NUMA_MAX_NODES])
 {
@@ -153,7 +153,10 @@ static uint32_t distance(const numa_host *host, unsigned int a, unsigned int b)
     return there > back ? there : back;
 }
 
-/* reach is the largest distance between node and the set, or itself. */
+/*
+ * Returns set with node added.  reach is the largest distance between node and
+ * any node of the new set, including node itself.
+ */
 static numa_set with_node(const numa_host *host, numa_set set,
                           unsigned int node, uint32_t reach)
 {
@@ -185,8 +188,10 @@ static uint32_t reach_of(const numa_host *host, uint64_t nodes,
 }
 
 /*
- * The mean distance that spilling adds to an access, rounded up to half a unit
- * of distance.  So homes that lack about as much are told apart by their load.
+ * Sets set->spill to the mean distance that spilling adds to a memory access,
+ * in half units of distance, rounded up.  The rounding makes homes that lack
+ * about the same amount of memory tie, so that later criteria such as load
+ * decide.
  */
 static void rate_spill(const numa_host *host, uint64_t memkb, numa_set *set)
 {
@@ -205,7 +210,10 @@ static void rate_spill(const numa_host *host, uint64_t memkb, numa_set *set)
     set->spill = (2 * weighted + memkb - 1) / memkb ?: 1;
 }
 
-/* Of a domain whose home is n nodes, 1 / n of the memory there is local. */
+/*
+ * Returns n such that about 1 / n of the domain's memory is local to a vcpu.
+ * That is the number of nodes in the set, scaled up if some memory spills.
+ */
 static uint32_t spread_of(const numa_request *request, const numa_set *set)
 {
     uint64_t spread = __builtin_popcountll(set->nodes);
@@ -274,7 +282,10 @@ numa_flaw numa_misfit(const numa_host *host, const numa_request *request,
 numa_flaw numa_worse(const numa_request *request, const numa_set *a,
                      const numa_set *b)
 {
-    /* Loads are for each core, once the domain is there. */
+    /*
+     * Compare the load for each core, including the new domain's vcpus.
+     * Cross-multiplying avoids a division.
+     */
     uint64_t own = UINT64_C(1000) * request->vcpus;
     uint64_t load_a = (a->load + own) * b->pool_cores;
     uint64_t load_b = (b->load + own) * a->pool_cores;
@@ -307,12 +318,12 @@ numa_flaw numa_worse(const numa_request *request, const numa_set *a,
 struct search {
     const numa_host *host;
     const numa_request *request;
-    uint64_t nodes;             /* Those that a set may have. */
+    uint64_t nodes;             /* The nodes that a set may contain. */
     uint32_t cores;
     numa_choice *choice;
 };
 
-/* Adding to such a set only makes it worse. */
+/* Has the set enough memory and cores?  More nodes would only make it worse. */
 static bool is_enough(const struct search *s, const numa_set *set)
 {
     return set->free_kb >= s->request->memkb && set->cores >= s->cores;
@@ -374,7 +385,11 @@ static double shortfall(const struct search *s, const numa_set *set)
     return missing;
 }
 
-/* Grows a set by the nearest node that helps, or by the one that helps most. */
+/*
+ * Starting from seed, adds one node at a time until the set is enough, and
+ * offers each set on the way.  The node added is the one that cuts the
+ * shortfall most or, with nearest_first, the nearest one that cuts it at all.
+ */
 static void grow(const struct search *s, unsigned int seed, bool nearest_first)
 {
     numa_set set = with_node(s->host, (numa_set){ 0 }, seed,
@@ -437,7 +452,10 @@ void numa_choose(const numa_host *host, const numa_request *request,
     if (numa_free_kb(host, NUMA_ALL_NODES) < request->memkb)
         return;
 
-    /* A node without CPUs is in a home only if memory may not spill to it. */
+    /*
+     * Leave out nodes without usable cores, as memory can spill to them anyway.
+     * With request->whole it cannot, so the set may need such nodes.
+     */
     numa_for_each_node(node, request->whole ? 0 : host->eligible) {
         if (!host->node[node].cores)
             s.nodes &= ~NUMA_NODE(node);
@@ -492,7 +510,7 @@ uint64_t numa_shortfall(const numa_host *now, const numa_host *possible,
                                      request->memkb);
     unsigned int node;
 
-    /* It will be refused whatever comes free. */
+    /* The domain cannot fit even with all possible memory, so free none. */
     if (request->whole &&
         numa_free_kb(possible, request->nodes ?: possible->eligible) <
         request->memkb)

@@ -14,15 +14,15 @@
 
 #define NUMA_UNREACHABLE 255 /* As a distance. */
 
-/* Loads are in thousandths: of a vcpu, or for busy, of a CPU's time. */
+/* load is in thousandths of a vcpu, and busy in thousandths of a CPU. */
 typedef struct {
     uint64_t eligible;          /* The nodes that may be chosen. */
     struct {
         uint64_t free_kb;       /* What a new domain can really get. */
-        uint32_t cores;         /* With a CPU that the domain may use. */
-        uint32_t pool_cores;    /* With a CPU in the cpupool. */
-        uint64_t load;          /* The online vcpus that belong here. */
-        uint64_t busy;          /* The CPU time that vcpus here have used. */
+        uint32_t cores;         /* Cores with a CPU that the domain may use. */
+        uint32_t pool_cores;    /* Cores with a CPU in the cpupool. */
+        uint64_t load;          /* Online vcpus, shared out by node affinity. */
+        uint64_t busy;          /* Recent CPU use of vcpus that prefer it. */
     } node[NUMA_MAX_NODES];
     uint8_t distance[NUMA_MAX_NODES][NUMA_MAX_NODES];
 } numa_host;
@@ -39,8 +39,13 @@ typedef struct {
     uint32_t cores, pool_cores, diameter;
 
     /* As the home of one domain; set by numa_rate(). */
-    uint32_t spread;            /* Even striping over so many is as local. */
-    uint32_t spill;             /* How far its other memory is; 0 if none. */
+    /*
+     * 1 / spread of the domain's memory is local to a vcpu, as if the memory
+     * were striped evenly over spread nodes.
+     */
+    uint32_t spread;
+    /* The distance that spilled memory adds: see rate_spill().  0 if none. */
+    uint32_t spill;
     uint32_t device_distance;
     bool out_of_reach;
 } numa_set;
@@ -50,8 +55,9 @@ typedef struct {
     uint32_t vcpus;             /* Online. */
     bool whole;                 /* No memory may spill out of the set. */
     uint64_t devices;           /* The nodes of its PCI devices. */
-    uint64_t nodes;             /* Not 0: these are given, not to be chosen. */
-    uint64_t exact_kb[NUMA_MAX_NODES]; /* vNUMA: memory that must be there. */
+    uint64_t nodes;             /* The given nodes, or 0 to have them chosen. */
+    /* vNUMA: the memory that must be on each node. */
+    uint64_t exact_kb[NUMA_MAX_NODES];
 } numa_request;
 
 /* Why one set is worse than another; the first criterion that differs. */
@@ -70,11 +76,14 @@ typedef enum {
 } numa_flaw;
 
 typedef struct {
-    /* Each has no nodes if no set fits. */
+    /*
+     * The best set, and for each node the best set found that contains it.  A
+     * set is empty if nothing fits.
+     */
     numa_set best, best_with[NUMA_MAX_NODES];
 } numa_choice;
 
-/* These are not part of libxl's interface.  A test may say otherwise. */
+/* These are not part of libxl's interface.  Tests export them. */
 #ifndef NUMA_POLICY_EXPORTED
 #pragma GCC visibility push(hidden)
 #else
@@ -85,28 +94,35 @@ typedef struct {
 void numa_add_load(numa_host *host, const numa_domain *domains, size_t nr);
 
 uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
-/* Takes free memory from the nodes in turn, as Xen does.  Returns what lacks. */
+/*
+ * Takes memkb from the nodes' free memory, evenly, as Xen does.  Returns how
+ * much of memkb the nodes could not supply.
+ */
 uint64_t numa_take(numa_host *host, uint64_t nodes, uint64_t memkb);
-/* Likewise from the other nodes, the nearest first. */
+/* Takes memkb from the nodes that are not in nodes, the nearest first. */
 void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb);
 
 numa_set numa_rate(const numa_host *host, const numa_request *request,
                    uint64_t nodes);
 numa_flaw numa_misfit(const numa_host *host, const numa_request *request,
                       const numa_set *set);
-/* For two rated sets that fit. */
+/* Why a is worse than b, or NUMA_NO_WORSE.  Both must be rated, and fit. */
 numa_flaw numa_worse(const numa_request *request, const numa_set *a,
                      const numa_set *b);
 void numa_choose(const numa_host *host, const numa_request *request,
                  numa_choice *choice);
 
 /*
- * How much more memory has to come free before the domain does as well on the
- * host as it is now, as it would on that host with all the memory possible.
+ * now is the host as it is, and possible is the same host with all the memory
+ * that could be freed.  Returns how much more memory must come free before the
+ * domain can be placed as well as it could be on possible.
  */
 uint64_t numa_shortfall(const numa_host *now, const numa_host *possible,
                         const numa_request *request);
-/* Could building the domain take more than is free on a guarded node? */
+/*
+ * Could allocating memkb on nodes, or spilling from them, take more than the
+ * unreserved memory of a node in guarded?
+ */
 bool numa_may_encroach(const numa_host *host, uint64_t nodes, uint64_t memkb,
                        uint64_t guarded);
 

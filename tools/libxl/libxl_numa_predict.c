@@ -13,7 +13,7 @@ struct survey {
     libxl__numa_decision decision;
 };
 
-/* The verdicts are in the order of numa_flaw. */
+/* libxl_numa_verdict has the same values as numa_flaw, so a cast converts. */
 static int add_candidate(libxl__gc *gc, libxl_numa_prediction *prediction,
                          const struct survey *s, uint64_t nodes)
 {
@@ -75,7 +75,11 @@ static int list_candidates(libxl__gc *gc, libxl_numa_prediction *prediction,
     return 0;
 }
 
-/* Unlike placement, building can use the DMA reserve, and dom0 has no floor. */
+/*
+ * Refuses the domain if the whole host lacks the memory.  This counts more
+ * memory than placement does: a build can use Xen's DMA reserve, and the
+ * application can balloon dom0 below the floor that limits borrowing.
+ */
 static int check_host_memory(libxl__gc *gc, const libxl_domain_config *d_config,
                              struct survey *s)
 {
@@ -95,9 +99,9 @@ static int check_host_memory(libxl__gc *gc, const libxl_domain_config *d_config,
     }
 
     if (free_kb < need_kb)
-        s->decision.refusal = GCSPRINTF("%"PRIu64" MiB are needed, and the host "
-                                        "can give %"PRIu64" MiB",
-                                        s->request.memkb / 1024, free_kb / 1024);
+        s->decision.refusal = GCSPRINTF(
+            "%"PRIu64" MiB are needed, and the host can give %"PRIu64" MiB",
+            s->request.memkb / 1024, free_kb / 1024);
     return 0;
 }
 
@@ -127,7 +131,7 @@ static int predict(libxl__gc *gc, libxl_domain_config *d_config,
     rc = libxl__numa_add_dom0_memory(gc, &s->host);
     if (rc) return rc;
 
-    /* Creation leaves dom0 alone if free memory does as well. */
+    /* Creation borrows from dom0 only if that gives a better placement. */
     if (numa_free_kb(now, s->request.nodes ?: NUMA_ALL_NODES) >=
         s->request.memkb && !numa_shortfall(now, &s->host, &s->request))
         s->host = *now;
@@ -149,7 +153,8 @@ static int predict(libxl__gc *gc, libxl_domain_config *d_config,
     prediction->dom0_memkb = free_kb - min(free_kb, numa_free_kb(now, nodes));
     prediction->refusal = libxl__strdup(NOGC, s->decision.refusal);
 
-    rc = libxl__mask_to_nodes(gc, s->request.devices, &prediction->device_nodes);
+    rc = libxl__mask_to_nodes(gc, s->request.devices,
+                              &prediction->device_nodes);
     if (rc) return rc;
 
     return s->request.nodes ? 0 : list_candidates(gc, prediction, s);
@@ -159,7 +164,9 @@ int libxl_numa_predict(libxl_ctx *ctx, libxl_domain_config *d_config,
                        libxl_numa_prediction *prediction_r)
 {
     GC_INIT(ctx);
-    int rc = predict(gc, d_config, prediction_r);
+    int rc;
+
+    rc = predict(gc, d_config, prediction_r);
 
     GC_FREE;
     return rc;
@@ -184,48 +191,6 @@ int libxl_numa_place(libxl_ctx *ctx, libxl_domain_config *d_config,
     }
 
     libxl_numa_prediction_dispose(&prediction);
-    return rc;
-}
-
-int libxl_domain_suggest_nodes(libxl_ctx *ctx, uint32_t domid,
-                               const libxl_bitmap *within,
-                               libxl_bitmap *nodemap_r)
-{
-    GC_INIT(ctx);
-    uint64_t memkb[NUMA_MAX_NODES];
-    libxl_dominfo info;
-    struct survey *s;
-    int node, rc;
-
-    libxl_dominfo_init(&info);
-    GCNEW(s);
-
-    rc = libxl_domain_info(ctx, &info, domid);
-    if (rc) goto out;
-
-    rc = libxl__numa_domain_memory(gc, domid, memkb);
-    if (rc) goto out;
-
-    rc = libxl__numa_snapshot(gc, info.cpupool, NULL, domid, &s->host);
-    if (rc) goto out;
-
-    rc = libxl__numa_add_dom0_memory(gc, &s->host);
-    if (rc) goto out;
-
-    s->host.eligible &= libxl__nodes_to_mask(within);
-    s->request.vcpus = info.vcpu_online ?: 1;
-    s->request.whole = true;
-    for (node = 0; node < NUMA_MAX_NODES; node++) {
-        s->host.node[node].free_kb += memkb[node];
-        s->request.memkb += memkb[node];
-    }
-
-    numa_choose(&s->host, &s->request, &s->decision.choice);
-    rc = libxl__mask_to_nodes(gc, s->decision.choice.best.nodes, nodemap_r);
-
- out:
-    libxl_dominfo_dispose(&info);
-    GC_FREE;
     return rc;
 }
 

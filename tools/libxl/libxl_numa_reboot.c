@@ -2,8 +2,9 @@
 /*
  * Keeping a domain's memory for it while it reboots.
  *
- * A reboot destroys the domain and creates another.  The ctx holds a reservation
- * in between, and creating the new domain takes that over.
+ * A reboot destroys the domain and creates another.  The ctx holds a
+ * reservation in between, and the creation of the new domain takes the
+ * reservation over.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -12,7 +13,7 @@
 #include "libxl_numa_config.h"
 #include "libxl_numa_wait.h"
 
-#define POLL_US     100000
+#define POLL_MS     100
 #define BUILDS_WAIT 120 /* seconds */
 
 struct libxl__numa_kept {
@@ -53,7 +54,10 @@ void libxl__numa_drop_kept(libxl__gc *gc, const libxl_uuid *uuid)
     }
 }
 
-/* Could a domain that is being built take this one's memory as it comes free? */
+/*
+ * Could a domain that is being built take the rebooting domain's memory, once
+ * that memory is freed?
+ */
 static int is_threatened(libxl__gc *gc, const libxl__numa_reservation *own,
                          bool *threatened_r)
 {
@@ -80,76 +84,126 @@ static int is_threatened(libxl__gc *gc, const libxl__numa_reservation *own,
     return 0;
 }
 
-static int reserve(libxl__gc *gc, libxl_domain_config *d_config,
-                   libxl__numa_reservation *r)
+typedef struct {
+    libxl__ao *ao;
+    libxl_uuid uuid;
+    libxl__numa_reservation reservation;
+    bool is_reserved;
+    libxl__placement_lock lock;
+    libxl__ev_time timer;
+    time_t began;
+} keep_state;
+
+/* Fills in what the domain needs when it is created from next_config. */
+static int describe(libxl__gc *gc, const libxl_domain_config *next_config,
+                    libxl__numa_reservation *r)
 {
-    struct libxl__numa_kept *kept;
-    libxl__placement_lock lock = { 0 };
-    libxl__flock *held = NULL;
+    libxl_domain_config d_config;
     numa_request *request;
     int rc;
 
-    GCNEW(request);
-    rc = libxl__domain_config_setdefault(gc, d_config, r->domid);
-    if (rc) return rc;
+    libxl_domain_config_init(&d_config);
+    libxl_domain_config_copy(CTX, &d_config, next_config);
 
-    rc = libxl__numa_request(gc, d_config, request);
-    if (rc) return rc;
+    rc = libxl__domain_config_setdefault(gc, &d_config, r->domid);
+    if (rc) goto out;
+
+    GCNEW(request);
+    rc = libxl__numa_request(gc, &d_config, request);
+    if (rc) goto out;
 
     r->memkb = request->memkb;
-    r->strict = libxl_domain_config_has_strict_nodes(d_config);
+    r->strict = libxl_domain_config_has_strict_nodes(&d_config);
     r->nodes = request->nodes;
-    if (!r->nodes) {
+    if (!r->nodes)
         rc = libxl__numa_domain_nodes(gc, r->domid, &r->nodes);
-        if (rc) return rc;
-    }
 
-    libxl__placement_lock_wait(gc, &lock);
-    libxl__numa_reserve(gc, r, &held);
-    libxl__placement_unlock(&lock);
+ out:
+    libxl_domain_config_dispose(&d_config);
+    return rc;
+}
+
+/* The caller holds the placement lock. */
+static int reserve(libxl__gc *gc, keep_state *state)
+{
+    struct libxl__numa_kept *kept;
+    libxl__flock *held = NULL;
+
+    libxl__numa_reserve(gc, &state->reservation, &held);
     if (!held)
         return ERROR_LOCK_FAIL;
 
     kept = libxl__zalloc(NOGC, sizeof(*kept));
-    libxl_uuid_copy(CTX, &kept->uuid, &d_config->c_info.uuid);
-    kept->reservation = *r;
+    libxl_uuid_copy(CTX, &kept->uuid, &state->uuid);
+    kept->reservation = state->reservation;
     kept->held = held;
     XEN_LIST_INSERT_HEAD(&CTX->numa_kept, kept, entry);
+    state->is_reserved = true;
 
     return 0;
 }
 
-int libxl_domain_keep_memory(libxl_ctx *ctx, uint32_t domid,
-                             const libxl_domain_config *next_config)
+/* Polls until the memory is reserved, and no build threatens strict nodes. */
+static void keep_step(libxl__egc *egc, libxl__ev_time *ev,
+                      const struct timeval *requested_abs, int rc)
 {
-    GC_INIT(ctx);
-    libxl__numa_reservation r = { .domid = domid };
-    time_t began = time(NULL);
-    libxl_domain_config d_config;
-    bool threatened;
-    int rc = 0;
+    keep_state *state = CONTAINER_OF(ev, *state, timer);
+    EGC_GC;
+    bool threatened = false;
 
-    libxl_domain_config_init(&d_config);
+    if (rc != ERROR_TIMEDOUT) goto out;
 
-    if (libxl__numa_is_one_node(gc))
-        goto out;
-
-    libxl_domain_config_copy(ctx, &d_config, next_config);
-
-    CTX_LOCK;
-    rc = reserve(gc, &d_config, &r);
-    CTX_UNLOCK;
-
-    while (!rc && r.strict && time(NULL) - began < BUILDS_WAIT) {
-        rc = is_threatened(gc, &r, &threatened);
-        if (rc || !threatened) break;
-        usleep(POLL_US);
+    if (!state->is_reserved && libxl__placement_trylock(gc, &state->lock)) {
+        rc = reserve(gc, state);
+        libxl__placement_unlock(&state->lock);
+        if (rc) goto out;
     }
 
+    if (state->is_reserved) {
+        rc = 0;
+        if (state->reservation.strict &&
+            libxl__monotonic_seconds() - state->began < BUILDS_WAIT)
+            rc = is_threatened(gc, &state->reservation, &threatened);
+        if (rc || !threatened) goto out;
+    }
+
+    rc = libxl__ev_time_register_rel(state->ao, &state->timer, keep_step,
+                                     POLL_MS);
+    if (!rc) return;
+
  out:
-    libxl_domain_config_dispose(&d_config);
-    GC_FREE;
-    return rc;
+    libxl__ao_complete(egc, state->ao, rc);
+}
+
+int libxl_domain_keep_memory(libxl_ctx *ctx, uint32_t domid,
+                             const libxl_domain_config *next_config,
+                             const libxl_asyncop_how *ao_how)
+{
+    AO_CREATE(ctx, domid, ao_how);
+    keep_state *state;
+    int rc;
+
+    if (libxl__numa_is_one_node(gc)) {
+        rc = 0;
+        goto out;
+    }
+
+    GCNEW(state);
+    state->ao = ao;
+    libxl_uuid_copy(ctx, &state->uuid, &next_config->c_info.uuid);
+    state->reservation.domid = domid;
+    state->began = libxl__monotonic_seconds();
+    libxl__ev_time_init(&state->timer);
+
+    rc = describe(gc, next_config, &state->reservation);
+    if (rc) goto out;
+
+    keep_step(egc, &state->timer, NULL, ERROR_TIMEDOUT);
+    return AO_INPROGRESS;
+
+ out:
+    libxl__ao_complete(egc, ao, rc);
+    return AO_INPROGRESS;
 }
 
 /*

@@ -3,8 +3,8 @@
  * Reservations: memory on some nodes that a domain is about to take.
  *
  * A reservation is a locked file whose name says what is reserved, so it lapses
- * with the process that holds it.  Xen knows nothing of it.  It only keeps other
- * users of libxl from counting on the same free memory.
+ * when the process that holds it exits.  Xen knows nothing of reservations.
+ * They only keep other users of libxl from counting on the same free memory.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -58,7 +58,7 @@ void libxl__numa_reserve(libxl__gc *gc, const libxl__numa_reservation *r,
     *held = lock;
 }
 
-/* Does the reservation's maker still hold it?  If not, this removes the file. */
+/* Is the reservation still held?  If not, this removes its file. */
 static bool is_held(libxl__gc *gc, const char *path)
 {
     libxl__carefd *carefd;
@@ -70,7 +70,10 @@ static bool is_held(libxl__gc *gc, const char *path)
     fd = open(path, O_RDONLY | O_NONBLOCK);
     carefd = libxl__carefd_opened(CTX, fd);
 
-    /* The lock is shared, so that two readers do not see each other as makers. */
+    /*
+     * Probe with a shared lock, so that two processes probing at once do not
+     * mistake each other for the reservation's holder.
+     */
     if (fd >= 0) {
         held = flock(fd, LOCK_SH | LOCK_NB);
         if (!held)
@@ -81,7 +84,10 @@ static bool is_held(libxl__gc *gc, const char *path)
     return held;
 }
 
-/* Sets r->lacking_kb and r->elsewhere_kb.  A domain that has gone lacks all. */
+/*
+ * Sets r->lacking_kb and r->elsewhere_kb.  A domain that no longer exists lacks
+ * all of r->memkb.
+ */
 static void count_lacking(libxl__gc *gc, libxl__numa_reservation *r)
 {
     uint64_t memkb[NUMA_MAX_NODES], at_home = 0;

@@ -2,12 +2,14 @@
 /*
  * Waiting until the right nodes have the memory that a domain needs.
  *
- * Two things are worth waiting for.  A ballooned dom0 can give memory up.  And a
- * domain that has strict nodes must get its reserved memory before another one
- * that could take it is built, as Xen does not enforce reservations.
+ * There are two reasons to wait.  An autoballooned dom0 can give memory up.
+ * And as Xen does not enforce reservations, a domain with strict nodes must get
+ * its reserved memory before another domain that could take that memory is
+ * built.
  *
- * The host is looked at again and again, under its lock.  That is dropped in
- * between, and held from the last look until the memory has been claimed.
+ * The wait polls the host's state under the placement lock.  The lock is
+ * dropped between polls, and held from the last poll until the memory has been
+ * claimed.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -30,7 +32,8 @@
 static int add_dom0_memory(libxl__gc *gc, const libxl__dom0_memory *dom0,
                            numa_host *host)
 {
-    uint64_t spare_kb = dom0->current_kb - min(dom0->current_kb, dom0->floor_kb);
+    uint64_t spare_kb = dom0->current_kb -
+                        min(dom0->current_kb, dom0->floor_kb);
     uint64_t memkb[NUMA_MAX_NODES];
     int node, rc;
 
@@ -58,7 +61,10 @@ int libxl__numa_add_dom0_memory(libxl__gc *gc, numa_host *host)
     return rc == ERROR_NI ? 0 : rc;
 }
 
-/* The reservation keeps others from repaying the loan while this waits. */
+/*
+ * Holds a reservation during the wait: the one kept over a reboot, or else an
+ * empty one.  While any reservation is held, nobody repays dom0's loan.
+ */
 static void begin_waiting(libxl__gc *gc, libxl__numa_wait *wait)
 {
     if (wait->is_waiting)
@@ -69,13 +75,15 @@ static void begin_waiting(libxl__gc *gc, libxl__numa_wait *wait)
     libxl__numa_reserve(gc, &wait->kept, wait->reservation);
 }
 
-/* Why dom0 will give no more, or NULL if it may. */
+/* Why dom0 will give up no more memory, or NULL if it still may. */
 static const char *dom0_limit(libxl__gc *gc, libxl__numa_wait *wait,
                               const libxl__dom0_memory *dom0, time_t now)
 {
     time_t limit = DOM0_BASE + DOM0_EACH_GIB * (wait->request.memkb >> 20);
 
-    if (dom0->current_kb != wait->dom0_kb)
+    /* dom0 has stalled only if it has been asked to shrink, and does not. */
+    if (dom0->current_kb != wait->dom0_kb ||
+        dom0->current_kb <= dom0->target_kb + DOM0_SLACK_KB)
         wait->progressed = now;
     wait->dom0_kb = dom0->current_kb;
 
@@ -121,8 +129,8 @@ static int shrink_dom0(libxl__gc *gc, libxl__numa_wait *wait, time_t now,
 
         if (free_kb < wait->request.memkb)
             wait->dom0_limit = GCSPRINTF(
-                "; domain 0 must keep %"PRIu64" MiB, and could add only %"PRIu64
-                " MiB there", dom0.floor_kb / 1024,
+                "; domain 0 must keep %"PRIu64" MiB, and can free only %"PRIu64
+                " MiB on those nodes", dom0.floor_kb / 1024,
                 (numa_free_kb(possible, nodes) - free_kb) / 1024);
         return 0;
     }
@@ -183,16 +191,24 @@ static int first_look(libxl__gc *gc, libxl__numa_wait *wait)
     uint64_t debt_kb = 0;
     int rc;
 
-    /* While dom0 takes back an earlier loan, no free memory can be relied on. */
+    /* A dom0 that is growing after a repayment could take any free memory. */
     if (wait->borrows) {
         rc = libxl__dom0_stop_repayment(gc, &debt_kb);
         if (rc) return rc;
     }
 
-    /* A loan looks like free memory, so the application may not have asked. */
+    /*
+     * Memory on loan from dom0 looks free.  So the application may have seen no
+     * need to balloon dom0, and CTX->autoballoon may still be off.  A debt
+     * shows that dom0 is autoballooned all the same.
+     */
     wait->borrows &= CTX->autoballoon || debt_kb;
 
-    /* A kept reservation is in the old domain's name, and so would count. */
+    /*
+     * With a debt, hold a reservation so that nobody repays it meanwhile.  A
+     * reservation kept over a reboot has the old domid, so the snapshot would
+     * count it against this domain: make it again with the new domid.
+     */
     if (debt_kb || *wait->reservation)
         begin_waiting(gc, wait);
 
@@ -201,7 +217,7 @@ static int first_look(libxl__gc *gc, libxl__numa_wait *wait)
 
 static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
 {
-    time_t now = time(NULL);
+    time_t now = libxl__monotonic_seconds();
     int rc;
 
     if (!wait->has_looked) {
@@ -236,7 +252,7 @@ static void attempt(libxl__egc *egc, libxl__ev_time *ev,
 
     if (rc != ERROR_TIMEDOUT) goto out;
 
-    if (libxl__placement_trylock(&wait->ao->gc, &wait->lock)) {
+    if (libxl__placement_trylock(gc, &wait->lock)) {
         rc = look(gc, wait, &again);
         if (!rc && !again)
             rc = wait->claim(gc, wait);

@@ -14,14 +14,16 @@ struct libxl__numa_wait {
     uint32_t domid, poolid;
     const libxl_bitmap *hard;   /* As for libxl__numa_snapshot. */
     numa_request request;
-    bool yields;                /* To domains with strict nodes. */
-    bool borrows;               /* From dom0, if that is ballooned. */
-    /* What a domain that is rebooting has kept, if anything. */
+    bool yields;                /* Let domains with strict nodes go first. */
+    bool borrows;               /* Borrow from dom0, if it is autoballooned. */
+    /* The reservation that was kept for a rebooting domain, if any. */
     libxl__numa_reservation kept;
 
     /*
-     * Called once, with the host's lock held, when the wait is over.  The
-     * memory may not have come free.  It is to replace the reservation.
+     * Called at most once, when the wait is over, even if the memory has not
+     * come free.  The placement lock is held, unless it could not be had.
+     * claim should replace *reservation with a reservation of the memory to be
+     * used.
      */
     int (*claim)(libxl__gc *gc, libxl__numa_wait *wait);
     /* Called once, perhaps reentrantly.  rc is claim's, if that was called. */
@@ -32,7 +34,8 @@ struct libxl__numa_wait {
 
     /* Results, for claim. */
     numa_host host;
-    const char *dom0_limit;     /* "", or a clause that starts with "; ". */
+    /* Why dom0 gave no more, to append to a message: "; reason", or "". */
+    const char *dom0_limit;
 
     /* Private. */
     libxl__ev_time timer;

@@ -10,7 +10,10 @@
 
 #include "xl_json.h"
 
-/* With valid arguments, yajl fails only for want of memory. */
+/*
+ * yajl's errors are ignored: with valid arguments, it fails only when out of
+ * memory.
+ */
 void json_text(yajl_gen json, const char *text)
 {
     yajl_gen_string(json, (const unsigned char *)text, strlen(text));
@@ -22,7 +25,8 @@ void json_number(yajl_gen json, const char *key, uint64_t value)
     yajl_gen_integer(json, value);
 }
 
-void json_numbers(yajl_gen json, const char *key, const uint64_t *values, int nr)
+void json_numbers(yajl_gen json, const char *key, const uint64_t *values,
+                  int nr)
 {
     json_text(json, key);
     yajl_gen_array_open(json);

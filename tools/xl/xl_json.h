@@ -7,13 +7,17 @@
 #include <libxl.h>
 #include <libxl_utils.h>
 
-/* An object, which json_end() prints on stdout. */
+/*
+ * json_begin() opens a JSON object.  json_end() prints it on stdout, and frees
+ * the generator.
+ */
 yajl_gen json_begin(void);
 void json_end(yajl_gen json);
 
 void json_text(yajl_gen json, const char *text);
 void json_number(yajl_gen json, const char *key, uint64_t value);
-void json_numbers(yajl_gen json, const char *key, const uint64_t *values, int nr);
+void json_numbers(yajl_gen json, const char *key, const uint64_t *values,
+                  int nr);
 /* Leaves out the nodes from nr_nodes up. */
 void json_nodes(yajl_gen json, const char *key, const libxl_bitmap *nodemap,
                 int nr_nodes);

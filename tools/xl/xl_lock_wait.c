@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Waiting for the lock that xl holds while it balloons dom0 for a new domain. */
+/* Waiting for xl's lock, which it holds while ballooning dom0 for a domain. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,13 +18,23 @@
 #define POLL_US 50000
 
 /*
- * In seconds, for each holder: when to name it, and when to give up.  Restoring
- * or receiving a large domain can rightly take many minutes.
+ * Seconds for which one process may hold the lock.  After PATIENCE, xl prints
+ * the holder's pid, or goes on without the lock if the holder is stopped.
+ * After LIMIT, xl gives up.  Restoring or receiving a large domain can rightly
+ * take many minutes.
  */
 #define PATIENCE 10
 #define LIMIT    3600
 
-/* Only Linux's /proc tells.  Elsewhere no process counts as stopped. */
+static time_t seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec;
+}
+
+/* This needs Linux's /proc.  On other systems it always returns false. */
 static bool is_stopped(pid_t pid)
 {
     char path[32], line[128], *end = NULL;
@@ -47,7 +57,7 @@ int wait_for_lock(int fd, const struct flock *wanted)
 {
     bool named = false;
     pid_t holder = 0;
-    time_t since = time(NULL);
+    time_t since = seconds();
 
     while (fcntl(fd, F_SETLK, wanted)) {
         struct flock held = *wanted;
@@ -59,23 +69,23 @@ int wait_for_lock(int fd, const struct flock *wanted)
 
         if (held.l_pid != holder) {
             holder = held.l_pid;
-            since = time(NULL);
+            since = seconds();
             named = false;
         }
 
-        if (time(NULL) - since >= PATIENCE && is_stopped(holder)) {
+        if (seconds() - since >= PATIENCE && is_stopped(holder)) {
             fprintf(stderr, "Going on without %s: process %ld holds it, and is "
                     "stopped\n", lockfile, (long)holder);
             return 0;
         }
 
-        if (time(NULL) - since >= PATIENCE && !named) {
+        if (seconds() - since >= PATIENCE && !named) {
             fprintf(stderr, "Waiting for process %ld, which holds %s\n",
                     (long)holder, lockfile);
             named = true;
         }
 
-        if (time(NULL) - since >= LIMIT) {
+        if (seconds() - since >= LIMIT) {
             fprintf(stderr, "Process %ld has held %s for %d s: giving up\n",
                     (long)holder, lockfile, LIMIT);
             errno = ETIMEDOUT;

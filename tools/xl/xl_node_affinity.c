@@ -12,7 +12,7 @@
 #include "xl_node_affinity.h"
 #include "xl_utils.h"
 
-/* Node numbers can have gaps. */
+/* A mask of the host's nodes.  Node numbers can have gaps. */
 static uint64_t host_nodes(void)
 {
     static uint64_t nodes;
@@ -174,7 +174,8 @@ int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
     int rc;
 
     *old_r = (struct updated_config){ 0 };
-    rc = libxl_userdata_retrieve(ctx, domid, "xl", &old_r->text, &old_r->length);
+    rc = libxl_userdata_retrieve(ctx, domid, "xl", &old_r->text,
+                                 &old_r->length);
     if (rc || !old_r->length) goto out;
 
     if (!nodemap)
@@ -194,14 +195,15 @@ int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
 
  out:
     if (rc) {
-        fprintf(stderr, "Cannot amend the config that xl config-update has left "
-                "for domain %u.\n", domid);
+        fprintf(stderr, "Cannot amend the config that xl config-update has "
+                "left for domain %u.\n", domid);
         free(old_r->text);
     }
     return rc;
 }
 
-void finish_updated_config(uint32_t domid, struct updated_config *old, bool keep)
+void finish_updated_config(uint32_t domid, struct updated_config *old,
+                           bool keep)
 {
     if (!keep && old->length &&
         libxl_userdata_store(ctx, domid, "xl", old->text, old->length))
@@ -283,7 +285,10 @@ int main_node_affinity(int argc, char **argv)
     int opt, nr_args = argc;
     uint32_t domid;
 
-    /* What follows the domain is nodes, even "-1". */
+    /*
+     * Hide the arguments after the domain from getopt: even "-1" is a node
+     * list, not an option.
+     */
     if (argc > 2 && argv[1][0] != '-')
         argc = 2;
 

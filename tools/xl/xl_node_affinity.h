@@ -10,9 +10,9 @@
 #include "xl_nodelist.h"
 
 /*
- * Reads the nodes that words name into nodemap, which is full for
- * NODELIST_ALL and untouched for NODELIST_AUTO.  Exits, with a message that
- * starts with what, if they are not valid on this host.
+ * Parses the node list in words[] into nodemap, which is full for NODELIST_ALL
+ * and untouched for NODELIST_AUTO.  If the list is not valid on this host,
+ * prints "Invalid <what>: ..." and exits.
  */
 enum nodelist_kind parse_nodes(const char *what, char *const *words,
                                int nr_words, libxl_bitmap *nodemap);
@@ -22,11 +22,13 @@ void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info);
 
 /*
  * After "xl config-update", the next reboot uses that command's file, and not
- * libxl's stored configuration.  So a later choice of nodes has to go into both.
+ * libxl's stored configuration.  So a later choice of nodes has to go into
+ * both.
  *
- * amend_updated_config() adds the nodes, or "auto" if nodemap is NULL, to such a
- * file if the domain has one.  Unless it fails, call finish_updated_config(),
- * which puts the old text back if keep is false.  Both print their errors.
+ * If the domain has such a file, amend_updated_config() adds the nodes to it,
+ * or "auto" if nodemap is NULL.  After it succeeds, call
+ * finish_updated_config(), which puts the old text back if keep is false.  Both
+ * functions print their errors.
  */
 struct updated_config {
     uint8_t *text;
@@ -35,9 +37,10 @@ struct updated_config {
 
 int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
                          struct updated_config *old_r);
-void finish_updated_config(uint32_t domid, struct updated_config *old, bool keep);
+void finish_updated_config(uint32_t domid, struct updated_config *old,
+                           bool keep);
 
-/* The caller frees these. */
+/* These return a node list as text, which the caller frees. */
 char *format_nodes(const libxl_bitmap *nodemap);
 char *format_node_affinity(uint32_t domid);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Catching slips in node_affinity= and node_memory= that would go unnoticed. */
+/* Catching typing mistakes in node_affinity= and node_memory=. */
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "xl.h"
 #include "xl_parse.h"
 
-/* Can a be made into b by changing, adding or dropping so many letters? */
+/* Is the edit distance between the strings a and b at most edits? */
 static bool is_within(const char *a, const char *b, int edits)
 {
     while (*a && *a == *b)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* node_memory=. */
+/* Parsing node_memory= in a domain's config file. */
 
 #include <ctype.h>
 #include <errno.h>

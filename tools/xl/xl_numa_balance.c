@@ -14,7 +14,10 @@
 #include "xl_numa_move.h"
 #include "xl_utils.h"
 
-/* To systemd's ExecCondition=, 1 means "do not start", and this a failure. */
+/*
+ * The exit status when --check itself fails.  systemd's ExecCondition= takes
+ * 255 as a failure, whereas 1 only means "do not start the service".
+ */
 #define EXIT_CHECK_FAILED 255
 
 struct run {
@@ -23,7 +26,7 @@ struct run {
     bool move_failed;
 };
 
-/* Replaces control characters, so that a name cannot forge a line of the log. */
+/* Replaces control characters, so that a name cannot forge a log line. */
 static void print_domain(const char *before, uint32_t domid)
 {
     char *name = libxl_domid_to_name(ctx, domid);
@@ -115,7 +118,10 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
     }
 }
 
-/* With --watch, this goes on after a failed move: the next pass looks afresh. */
+/*
+ * With --watch, a failed move does not end the loop: the next pass decides
+ * afresh.
+ */
 static int balance(struct run *run)
 {
     libxl_numa_balancer *balancer;

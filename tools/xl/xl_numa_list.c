@@ -23,7 +23,7 @@ struct row {
     libxl_numa_placement_kind placement;
 };
 
-/* A column for part's share of whole: a dash if there is no whole. */
+/* Prints part as a percentage of whole, or a dash if whole is 0. */
 static void print_percent(int width, uint64_t part, uint64_t whole)
 {
     if (whole)
@@ -45,7 +45,7 @@ static void json_percent(yajl_gen json, const char *key, uint64_t part,
         yajl_gen_null(json);
 }
 
-/* With NULL, on all nodes. */
+/* The domain's memory on the nodes in nodemap, or on all nodes if NULL. */
 static uint64_t memkb_on(const libxl_domain_locality *d,
                          const libxl_bitmap *nodemap)
 {
@@ -242,13 +242,14 @@ int main_numa_list(int argc, char **argv)
     for (i = 0; i < nr && rc != ERROR_NI; i++) {
         rc = list_domain(json, domids[i]);
 
-        /* Unless it was asked for by name, a domain that has gone is no error. */
+        /* A domain that has gone is an error only if the user named it. */
         if (!rc || rc == ERROR_NI ||
             (rc == ERROR_DOMAIN_NOTFOUND && optind == argc))
             continue;
 
         name = libxl_domid_to_name(ctx, domids[i]);
-        fprintf(stderr, "Cannot list domain %u (%s)%s.\n", domids[i], name ?: "-",
+        fprintf(stderr, "Cannot list domain %u (%s)%s.\n", domids[i],
+                name ?: "-",
                 rc == ERROR_DOMAIN_NOTFOUND ? ": it no longer exists" : "");
         free(name);
         incomplete = true;

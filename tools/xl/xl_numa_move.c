@@ -25,7 +25,8 @@ const char *obstacle_text(libxl_numa_obstacle obstacle)
         [LIBXL_NUMA_OBSTACLE_PASSTHROUGH] = "it has passthrough enabled",
         [LIBXL_NUMA_OBSTACLE_VNUMA] = "it has vNUMA",
         [LIBXL_NUMA_OBSTACLE_BUILDING] = "it is still being built",
-        [LIBXL_NUMA_OBSTACLE_LOG_DIRTY] = "it is being migrated or checkpointed",
+        [LIBXL_NUMA_OBSTACLE_LOG_DIRTY] =
+            "it is being migrated or checkpointed",
         [LIBXL_NUMA_OBSTACLE_PV] = "it is PV, and can move only by migration",
         [LIBXL_NUMA_OBSTACLE_SHADOW] = "it uses shadow paging",
         [LIBXL_NUMA_OBSTACLE_NESTED] = "it has nested virtualisation",
@@ -33,9 +34,12 @@ const char *obstacle_text(libxl_numa_obstacle obstacle)
         [LIBXL_NUMA_OBSTACLE_POD] = "it has populate-on-demand memory",
         [LIBXL_NUMA_OBSTACLE_SHARING] = "it shares memory",
         [LIBXL_NUMA_OBSTACLE_PAGING] = "its memory is being paged",
-        [LIBXL_NUMA_OBSTACLE_UNSUPPORTED] = "this hypervisor cannot move memory",
-        [LIBXL_NUMA_OBSTACLE_CHANGED] = "it has been changed meanwhile",
-        [LIBXL_NUMA_OBSTACLE_NO_ROOM] = "the nodes no longer have the room",
+        [LIBXL_NUMA_OBSTACLE_UNSUPPORTED] =
+            "this hypervisor cannot move memory",
+        [LIBXL_NUMA_OBSTACLE_CHANGED] =
+            "its settings were changed meanwhile",
+        [LIBXL_NUMA_OBSTACLE_NO_ROOM] =
+            "the nodes no longer have enough free memory",
         [LIBXL_NUMA_OBSTACLE_PINNED] =
             "its pinning keeps its vCPUs off those nodes",
         [LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY] =
@@ -122,8 +126,9 @@ uint32_t parse_count(const char *what, const char *text, uint32_t most)
 }
 
 /*
- * A migration that is cut short can leave the guest suspended.  So it gets a
- * session of its own, and goes on whatever happens to this process.
+ * A migration that is cut short can leave the guest suspended.  So run "xl
+ * migrate" in a session of its own, where it goes on even if this process is
+ * killed.
  */
 static bool migrate_locally(uint32_t domid)
 {
@@ -136,8 +141,8 @@ static bool migrate_locally(uint32_t domid)
     if (!xl_fork(child_migration, "local migration")) {
         setsid();
         signal(SIGPIPE, SIG_IGN);
-        snprintf(receiver, sizeof(receiver), "exec /proc/%d/exe migrate-receive",
-                 (int)getpid());
+        snprintf(receiver, sizeof(receiver),
+                 "exec /proc/%d/exe migrate-receive", (int)getpid());
         execl("/proc/self/exe", "xl", "migrate", "-s", "", id, receiver, NULL);
         perror("xl migrate");
         _exit(EXIT_FAILURE);
@@ -267,7 +272,8 @@ static int move(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate,
     }
 
     if (dryrun_only) {
-        printf("Domain %u: would move %"PRIu64" KiB.\n", domid, check.need_memkb);
+        printf("Domain %u: would move %"PRIu64" KiB.\n", domid,
+               check.need_memkb);
         return 0;
     }
 
@@ -305,7 +311,8 @@ int main_numa_move(int argc, char **argv)
         NODELIST_NODES) {
         rc = move(domid, &nodemap, rate, may_migrate);
     } else {
-        fprintf(stderr, "Name the nodes to move to, not \"all\" or \"auto\".\n");
+        fprintf(stderr,
+                "Name the nodes to move to, not \"all\" or \"auto\".\n");
         rc = ERROR_INVAL;
     }
 

@@ -47,7 +47,10 @@ static void json_candidate(yajl_gen json, const libxl_numa_candidate *c)
     yajl_gen_map_close(json);
 }
 
-/* Empty if there will be no preference, or one that is derived. */
+/*
+ * The nodes that placement chose, or else those in the config.  The map is
+ * empty if the domain will have no explicit node affinity.
+ */
 static const libxl_bitmap *nodes_of(const libxl_domain_config *d_config,
                                     const libxl_numa_prediction *p)
 {
@@ -134,7 +137,10 @@ static void read_config(char **args, int nr_args, libxl_domain_config *d_config)
     int i, length = 0;
 
     for (i = 0; i < nr_args; i++) {
-        /* A file is named first, and its name may have an equals sign. */
+        /*
+         * An argument with '=' is a setting, unless it is the first argument
+         * and a file of that name exists.
+         */
         if (strchr(args[i], '=') && (i || access(args[i], F_OK))) {
             string_realloc_append(&settings, args[i]);
             string_realloc_append(&settings, "\n");

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Warning when pinning or a cpupool parts a guest's vCPUs from its memory. */
+/*
+ * Warning when a change of pinning or cpupool separates a guest's vCPUs from
+ * its memory.
+ */
 
 #include <stdlib.h>
 
@@ -12,7 +15,10 @@
 #include "xl_parting.h"
 #include "xl_utils.h"
 
-/* In thousandths.  Pinning one vCPU of 16 away is a little more than this. */
+/*
+ * The least drop in libxl_domain_nearness.local, in thousandths, that gets a
+ * warning.  Pinning one vCPU of 16 away from the memory is just enough.
+ */
 #define LEAST_LOSS 50
 
 static struct noted {
@@ -56,7 +62,10 @@ static bool contains(const libxl_bitmap *all, const libxl_bitmap *some)
     return true;
 }
 
-/* A cpupool with CPUs on all of the nodes: own_pool if it has, else any. */
+/*
+ * Finds a cpupool with CPUs on every node in nodemap, preferring own_pool.
+ * Returns LIBXL_CPUPOOL_POOLID_ANY if there is none.
+ */
 static uint32_t pool_with(const libxl_bitmap *nodemap, uint32_t own_pool)
 {
     uint32_t found = LIBXL_CPUPOOL_POOLID_ANY;
@@ -90,7 +99,8 @@ static void print_cpus_of(const libxl_bitmap *nodemap)
 }
 
 /* Prints the command that takes the vCPUs back to the memory. */
-static void print_way_back(const libxl_dominfo *info, const libxl_bitmap *memory)
+static void print_way_back(const libxl_dominfo *info,
+                           const libxl_bitmap *memory)
 {
     uint32_t poolid = pool_with(memory, info->cpupool);
 
@@ -120,7 +130,8 @@ static bool print_move(uint32_t domid, const libxl_domain_nearness *near)
     can_move = near->vcpus_agree &&
                !libxl_domain_numa_obstacle(ctx, domid, &obstacle) &&
                (!obstacle || obstacle == LIBXL_NUMA_OBSTACLE_PV) &&
-               !libxl_domain_suggest_nodes(ctx, domid, &near->vcpu_nodes, &best) &&
+               !libxl_domain_suggest_nodes(ctx, domid, &near->vcpu_nodes,
+                                           &best) &&
                !libxl_bitmap_is_empty(&best);
     if (can_move) {
         char *nodes = format_nodes(&best);
@@ -145,7 +156,7 @@ static void warn(const libxl_dominfo *info, uint32_t local_before,
 
     fprintf(stderr, "Warning: domain %u now runs on node(s) %s, and has its "
             "memory on node(s) %s: about %u%% local, down from %u%%.\n"
-            "To mend that: ", info->domid, vcpu_nodes, memory_nodes,
+            "To fix this, run: ", info->domid, vcpu_nodes, memory_nodes,
             (near->local + 5) / 10, (local_before + 5) / 10);
 
     /* If each vCPU can still reach the memory, nothing needs to be copied. */

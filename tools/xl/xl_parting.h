@@ -5,9 +5,10 @@
 #include <stdint.h>
 
 /*
- * Call the first before a change to where vCPUs may run, for one domain or, with
- * INVALID_DOMID, for all.  The second then warns about each guest that the
- * change has parted from its memory.
+ * Call note_nearness() before changing where vCPUs may run.  It records how
+ * local one guest is to its memory or, with INVALID_DOMID, every guest.  After
+ * the change, warn_if_parted() warns about each of those guests whose vCPUs are
+ * now markedly less local.
  */
 void note_nearness(uint32_t domid);
 void warn_if_parted(void);

@@ -12,8 +12,8 @@
  * A host with one node has no timer and no history: all time is local there.
  *
  * Locking: the cpupool lock guards the history, and keeps the vCPUs' scheduling
- * units in place.  The timer only tries that lock, since its holder may be
- * waiting for the timer's CPU.
+ * units in place.  The timer handler uses a trylock, since the lock's holder
+ * may be waiting for the CPU that runs the handler.
  */
 
 #include <xen/numa-history.h>
@@ -24,7 +24,10 @@
 #define RETRY      MILLISECS(10)
 #define NR_SAMPLES (NUMA_HISTORY_SPAN / PERIOD + 1)
 
-/* Shares are fixed point.  This leaves 48 bits, or 78 hours, for a period. */
+/*
+ * A node's share of the memory is a fixed-point fraction.  That leaves 48 bits,
+ * or 78 hours, for the time that the vCPUs run between two samples.
+ */
 #define SHARE_BITS 16
 
 struct numa_history {
@@ -40,6 +43,7 @@ static void take_sample(const struct domain *d, struct numa_history *history)
 {
     uint64_t node_time[MAX_NUMNODES] = { 0 }, pages = 0, weighted = 0;
     unsigned int node_pages[MAX_NUMNODES], node;
+    uint64_t vcpu_time[MAX_NUMNODES];
     struct vcpu_locality counters;
     const struct vcpu *v;
 
@@ -47,9 +51,9 @@ static void take_sample(const struct domain *d, struct numa_history *history)
 
     for_each_vcpu ( d, v )
     {
-        sched_locality_get(v, &counters);
+        sched_locality_get(v, &counters, vcpu_time);
         for_each_online_node ( node )
-            node_time[node] += counters.node_time[node];
+            node_time[node] += vcpu_time[node];
     }
 
     for ( node = 0; node < MAX_NUMNODES; node++ )
@@ -62,7 +66,10 @@ static void take_sample(const struct domain *d, struct numa_history *history)
     {
         uint64_t ran = node_time[node] - history->node_time[node];
 
-        /* A running vCPU's time was estimated from another CPU's clock. */
+        /*
+         * The total can seem to go backwards, because a running vCPU's time is
+         * estimated with the clock of whichever CPU takes the sample.
+         */
         if ( node_time[node] <= history->node_time[node] )
             continue;
 
@@ -77,7 +84,10 @@ static void take_sample(const struct domain *d, struct numa_history *history)
     history->latest.when = NOW();
 }
 
-/* The time in which a new domain is built says nothing about its load. */
+/*
+ * Forget the past samples.  This is done until the domain first runs, so that
+ * the time taken to build it does not dilute its recent load.
+ */
 static void start_afresh(struct numa_history *history)
 {
     unsigned int i;
@@ -97,7 +107,7 @@ static void cf_check tick(void *data)
         return;
     }
 
-    /* Units are freed under this lock, and only once the domain is dying. */
+    /* A domain loses its units only once it is dying, and under this lock. */
     if ( !d->is_dying )
     {
         take_sample(d, history);
@@ -128,7 +138,10 @@ int numa_history_init(struct domain *d)
     start_afresh(history);
     d->numa_history = history;
 
-    /* CPU 0 never goes offline, and is the least likely to be set aside. */
+    /*
+     * CPU 0 never goes offline, and is the least likely to be dedicated to a
+     * guest that the timer would disturb.
+     */
     init_timer(&history->timer, tick, d, 0);
     set_timer(&history->timer, history->latest.when + PERIOD);
 
@@ -163,7 +176,7 @@ void numa_history_get(struct domain *d, struct numa_sample *then,
         *then = *now = (struct numa_sample){ .when = NOW() };
         for_each_vcpu ( d, v )
         {
-            sched_locality_get(v, &counters);
+            sched_locality_get(v, &counters, NULL);
             now->run_time += counters.run_time;
         }
         now->local_time = now->run_time;

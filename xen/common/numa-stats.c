@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* XEN_DOMCTL_get_numa_stats.  No scope walks a domain's pages. */
+/*
+ * XEN_DOMCTL_get_numa_stats.  Every figure comes from a counter, so no call
+ * walks a domain's pages.
+ */
 
 #include <xen/guest_access.h>
 #include <xen/numa-history.h>
@@ -32,6 +35,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     const struct vcpu *v = domain_vcpu(d, op->index);
     uint64_t figures[XEN_NUMA_VCPU_HOME_IS_SOFT + 1];
+    uint64_t node_time[MAX_NUMNODES];
     struct vcpu_locality counters;
     bool is_soft;
 
@@ -39,12 +43,12 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
         return -ENOENT;
 
     cpupool_lock_acquire();
-    sched_locality_get(v, &counters);
+    sched_locality_get(v, &counters, node_time);
     figures[XEN_NUMA_VCPU_NODES] = sched_preferred_nodes(v, &is_soft);
     cpupool_lock_release();
 
     if ( op->scope == XEN_NUMA_SCOPE_RUN_NS )
-        return reply(op, counters.node_time, last_node(node_online_map) + 1);
+        return reply(op, node_time, last_node(node_online_map) + 1);
 
     figures[XEN_NUMA_VCPU_RUN_NS] = counters.run_time;
     figures[XEN_NUMA_VCPU_AWAY_NS] = counters.away_time;
@@ -75,7 +79,10 @@ static int local_stats(struct domain *d, struct xen_domctl_numa_stats *op)
     return reply(op, figures, ARRAY_SIZE(figures));
 }
 
-/* No lock: the figures are out of date as soon as one is dropped. */
+/*
+ * This takes no lock: the figures could be stale by the time that the caller
+ * reads them in any case.
+ */
 static int page_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     uint64_t figures[MAX_NUMNODES] = { 0 };

@@ -2,9 +2,10 @@
 /*
  * Part of page_alloc.c: memory for a domain that prefers some nodes.
  *
- * Scrubbing is paid for once, and distance on every access.  So a node's dirty
- * memory comes before any other node's clean memory, and when the domain's own
- * nodes have none, the others are tried by their distance from those.
+ * A dirty page is scrubbed once, but a remote page is slow on every access.  So
+ * dirty memory at home (on the nodes of the domain's node affinity) comes
+ * before clean memory elsewhere.  When the home nodes have no memory left, the
+ * other nodes are tried in order of their distance from home.
  *
  * Locking: heap_lock is held.  The node affinity is read without its lock, as
  * in get_free_buddy(), and only once.
@@ -66,8 +67,9 @@ static struct page_info *get_buddy_near_home(
     unsigned long left_at_home = 0;
     struct page_info *pg;
     /*
-     * A domain builder asks for smaller pages if it is refused superpages.  Xen
-     * does not, for its own buffers.
+     * A domain builder that is refused a superpage asks for smaller pages,
+     * which may still fit at home.  Xen has no such fallback when it allocates
+     * its own buffers for a domain (MEMF_no_refcount).
      */
     bool can_refuse = order >= HOME_SCRUB_ORDER && !d->creation_finished &&
                       !(memflags & MEMF_no_refcount) &&
@@ -75,12 +77,18 @@ static struct page_info *get_buddy_near_home(
 
     ASSERT(spin_is_locked(&heap_lock));
 
-    /* This is the retry after a refusal, which is no cause to use the reserve. */
+    /*
+     * After a failure, alloc_domheap_pages() tries again with the DMA reserve
+     * included.  Refuse that too: the builder should try smaller pages first.
+     */
     if ( can_refuse && zone_lo <= last_reserved_zone() &&
          zone_hi > last_reserved_zone() )
         return NULL;
 
-    /* Scrubbing smaller pages can be preempted. */
+    /*
+     * Above HOME_SCRUB_ORDER, take only clean memory at home.  Scrubbing a page
+     * that large cannot be preempted, whereas a series of smaller ones can.
+     */
     if ( can_refuse && order > HOME_SCRUB_ORDER )
         return get_free_buddy(zone_lo, zone_hi, order, at_home, d);
 
@@ -113,7 +121,10 @@ static struct page_info *get_buddy_near_home(
     return pg;
 }
 
-/* What a domain can get from a node, as the DMA reserve goes last of all. */
+/*
+ * A node's free pages, less the DMA reserve, which a domain gets only when all
+ * nodes have run out of other memory.
+ */
 unsigned long avail_node_guest_pages(unsigned int node)
 {
     return avail_in_zones(node, last_reserved_zone() + 1, NR_ZONES - 1);

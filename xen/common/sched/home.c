@@ -11,17 +11,20 @@
  *
  * The outcome is kept in unit->cpu_soft_affinity, which is what schedulers
  * follow; what was asked for is in unit->cpu_user_affinity.  A node affinity
- * that is not explicit is derived from the latter, and so is no input here.
+ * is explicit if the toolstack has set it.  Otherwise Xen derives it from the
+ * units' affinities, and it has no part in the home.
  *
  * unit->home_nodes is the same preference by node.  It is empty unless the
- * home leaves out a whole node of allowed, so always on a host with one node.
+ * home leaves out a whole node of allowed, so it is always empty on a host with
+ * one node.
  *
  * Locking, outermost first:
  * - cpupool_lock keeps a domain's units, and its cpupool's CPUs, in place.
  * - d->node_affinity_lock serialises writes to d->explicit_nodes.  It cannot
  *   be taken under a runqueue lock, so that mask is one word and is read
  *   without it.  Each write is followed by an update of all the units.
- * - A unit's runqueue lock guards its masks.  It does not nest in the former.
+ * - A unit's runqueue lock guards its masks.  It is never taken with
+ *   d->node_affinity_lock held.
  */
 
 #include <xen/param.h>
@@ -93,7 +96,10 @@ static bool try_node_affinity(struct sched_unit *unit)
 
     nodes_to_cpus(home, &nodes, d->cpupool->cpu_valid);
 
-    /* A resource goes by its master CPU, which may be on another node. */
+    /*
+     * The schedulers know a resource by its master CPU, which may be on another
+     * node than the resource's other CPUs.  Add the masters to the home.
+     */
     if ( cpupool_get_granularity(d->cpupool) > 1 )
     {
         rcu_read_lock(&sched_res_rculock);
@@ -141,8 +147,9 @@ void sched_home_refresh(struct domain *d)
 }
 
 /*
- * The domain's cpupool has gained a CPU.  That may be all the home that a unit
- * has, and a scheduler only looks at a unit that runs.
+ * The domain's cpupool has gained a CPU, which may be the only CPU of a unit's
+ * home.  The schedulers reconsider only units that run, so migrate the units
+ * that are away now.
  */
 void sched_home_gather(struct domain *d)
 {
@@ -161,7 +168,10 @@ int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes)
     if ( rc || !homes_are_possible() )
         return rc;
 
-    /* domain_set_node_affinity() skips its refresh when short of memory. */
+    /*
+     * domain_set_node_affinity() does not reach sched_home_refresh() if it
+     * cannot allocate its masks, so publish here too.
+     */
     publish_node_affinity(d);
 
     for_each_sched_unit ( d, unit )

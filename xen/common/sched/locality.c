@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Each vCPU's time on each node and away from home, and its moves between nodes.
+ * Counting each vCPU's time on each node and away from home, and its moves
+ * between nodes.
  *
  * Whether a vCPU is away changes only when its unit is assigned to another
  * node, or gets another home.  The counters are brought up to date then, with
@@ -15,18 +16,34 @@
 #include "home.h"
 #include "private.h"
 
+int sched_locality_init(struct vcpu *v)
+{
+    v->locality.node_time = xzalloc_array(uint64_t, MAX_NUMNODES);
+
+    return v->locality.node_time ? 0 : -ENOMEM;
+}
+
+void sched_locality_destroy(struct vcpu *v)
+{
+    XFREE(v->locality.node_time);
+}
+
 static void catch_up(const struct vcpu *v, struct vcpu_locality *counters)
 {
     uint64_t run_time = v->runstate.time[RUNSTATE_running];
 
-    /* A busy vCPU that is alone on its CPU may never change state. */
+    /*
+     * Add the current run, which runstate.time[] lacks until the state changes.
+     * For a busy vCPU that is alone on its CPU, that may be never.
+     */
     if ( v->runstate.state == RUNSTATE_running )
         run_time += max_t(s_time_t, NOW() - v->runstate.state_entry_time, 0);
 
     if ( run_time <= counters->run_time )
         return;
 
-    counters->node_time[counters->node] += run_time - counters->run_time;
+    if ( counters->node_time )
+        counters->node_time[counters->node] += run_time - counters->run_time;
     if ( counters->home )
         counters->home_time += run_time - counters->run_time;
     if ( counters->away )
@@ -51,7 +68,8 @@ void sched_locality_update(const struct sched_unit *unit, unsigned int node)
     }
 }
 
-void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters)
+void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
+                        uint64_t *node_time)
 {
     spinlock_t *lock;
 
@@ -61,6 +79,10 @@ void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters)
     lock = unit_schedule_lock_irq(v->sched_unit);
 
     *counters = v->locality;
+    counters->node_time = node_time;
+    if ( node_time )
+        memcpy(node_time, v->locality.node_time,
+               MAX_NUMNODES * sizeof(*node_time));
     catch_up(v, counters);
 
     unit_schedule_unlock_irq(lock, v->sched_unit);

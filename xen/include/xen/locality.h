@@ -12,25 +12,35 @@ struct vcpu;
 struct vcpu_locality {
     /* Up to the last change of node or home; times in ns. */
     uint64_t run_time, home_time, away_time;
-    uint64_t moves;             /* Runs on another node than the one before. */
+    uint64_t moves;             /* Times that it ran on a different node. */
     uint8_t last_run_node;
 
-    /* Since then. */
+    /* Where the vCPU has been since that change. */
     uint8_t node;
-    bool home, away;            /* Neither, without a home. */
+    bool home, away;            /* Both false if the vCPU has no home. */
 
-    uint64_t node_time[MAX_NUMNODES];   /* run_time, by node. */
+    /*
+     * run_time for each of MAX_NUMNODES nodes; NULL for an idle vCPU.  It is
+     * allocated apart because struct vcpu has to fit in a page.
+     */
+    uint64_t *node_time;
 };
 
 #ifdef CONFIG_NODE_AFFINITY
 
+int sched_locality_init(struct vcpu *v);
+void sched_locality_destroy(struct vcpu *v);
 void sched_locality_update(const struct sched_unit *unit, unsigned int node);
 
-/* The caller of these two holds the cpupool lock. */
-void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters);
+/*
+ * The caller of these two holds the cpupool lock.  @node_time receives the time
+ * on each node, unless it is NULL.
+ */
+void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
+                        uint64_t *node_time);
 unsigned long sched_preferred_nodes(const struct vcpu *v, bool *is_soft);
 
-/* The unit is being assigned to a CPU on @node. */
+/* The unit is being assigned to a CPU on @new_node. */
 #define sched_locality_assign(unit, new_node)                   \
     do {                                                        \
         if ( unlikely((unit)->vcpu_list->locality.node != (new_node)) ) \
@@ -39,6 +49,8 @@ unsigned long sched_preferred_nodes(const struct vcpu *v, bool *is_soft);
 
 #else
 
+static inline int sched_locality_init(struct vcpu *v) { return 0; }
+static inline void sched_locality_destroy(struct vcpu *v) {}
 static inline void sched_locality_update(const struct sched_unit *unit,
                                          unsigned int node) {}
 #define sched_locality_assign sched_locality_update

@@ -21,9 +21,10 @@ int numa_history_init(struct domain *d);
 void numa_history_destroy(struct domain *d);
 
 /*
- * @then is NUMA_HISTORY_SPAN old, or up to a second more.  It is younger only
- * if the domain first ran since.  On a host with one node, it is always the
- * domain's creation, with the time stamp of @now.
+ * Get an up-to-date sample in @now, and an earlier one in @then.  @then is
+ * NUMA_HISTORY_SPAN old, or up to a second more.  If the domain first ran more
+ * recently than that, @then is from just before it did.  On a host with one
+ * node, @then has zero sums and the time stamp of @now.
  */
 void numa_history_get(struct domain *d, struct numa_sample *then,
                       struct numa_sample *now);

@@ -7,18 +7,20 @@
  * paused and its p2m locked, each old page is frozen, copied, replaced in the
  * p2m, scrubbed and freed.  Between chunks nothing is left half done.
  *
- * Only a page whose one reference is the allocation's can be frozen, and that
- * sets its count to 0.  So no page moves that a grant, a foreign mapping or Xen
- * itself holds, and no reference can be had while it is copied.  Lookups that
- * take neither the p2m lock nor a reference use the type only, or log the MFN.
+ * Freezing a page sets its reference count to 0, and succeeds only if the one
+ * reference is the allocation's.  So a page stays where it is if a grant, a
+ * foreign mapping or Xen itself holds it, and nobody can take a reference to a
+ * page while it is copied.  Code that looks up a GFN with neither the p2m lock
+ * nor a reference is safe too: it only uses the p2m type, or logs the MFN.
  * DMA holds no reference, so a domain with any access to a device is refused.
  *
  * Locking, outermost first:
- * - The domctl lock keeps the domain from dying, and from gaining a device or
- *   a log of dirty pages.
+ * - The domctl lock keeps the domain from dying, from gaining a device and from
+ *   entering log-dirty mode.
  * - The p2m lock keeps entries in place.  It is taken after the pause, because
  *   a vCPU that is being switched out needs it for its runstate area.
- * - d->page_alloc_lock hides the moment in which both copies are accounted.
+ * - d->page_alloc_lock is held while d->tot_pages counts both the old and the
+ *   new pages, so that no allocation sees the inflated total.
  */
 
 #include <xen/domain_page.h>
@@ -40,7 +42,7 @@
 
 #define CHUNK_ORDER PAGE_ORDER_2M
 #define CHUNK_PAGES (1U << CHUNK_ORDER)
-/* Other domctls wait for a call to end, so none starts a chunk after 16MiB. */
+/* A call holds up other domctls, so it returns once it has copied 16MiB. */
 #define CALL_PAGES  (8 * CHUNK_PAGES)
 
 #define ONLY_ALLOCATED (PGC_allocated | 1)
@@ -51,7 +53,10 @@ struct move {
     struct xen_domctl_numa_move *op;
     nodemask_t home;
 
-    /* The chunk, as survey() last saw it. */
+    /*
+     * The chunk, as survey() last saw it.  A plain page is ordinary writable
+     * RAM that the domain owns.  An away page is a plain one outside @home.
+     */
     unsigned long gfn;
     struct page_info *page[CHUNK_PAGES];    /* NULL unless it is plain RAM. */
     unsigned int order;                     /* Of the first p2m entry. */
@@ -95,7 +100,7 @@ static bool is_away(const struct move *m, const struct page_info *pg)
     return pg && !nodemask_test(phys_to_nid(page_to_maddr(pg)), &m->home);
 }
 
-/* A hint, which spares a pause.  Only freeze() is sure. */
+/* Only a hint, to avoid pausing the domain in vain.  freeze() decides. */
 static bool is_in_use(const struct page_info *pg)
 {
     return ACCESS_ONCE(pg->count_info) != ONLY_ALLOCATED;
@@ -140,7 +145,10 @@ static void survey(struct move *m)
     }
 }
 
-/* Adding keeps the state bits, which offline_page() may change at any time. */
+/*
+ * Add rather than store, to keep the state bits of count_info, which
+ * offline_page() may change at any time.
+ */
 static void add_to_count(struct page_info *pg, unsigned long references)
 {
     (void)arch_fetch_and_add(&pg->count_info, references);
@@ -152,7 +160,7 @@ static void thaw(struct page_info *const *pages, unsigned int nr)
         add_to_count(pages[nr], ONLY_ALLOCATED);
 }
 
-/* All or none. */
+/* Freeze all of the pages or, on failure, none of them. */
 static bool freeze(struct page_info *const *pages, unsigned int nr)
 {
     unsigned int i;
@@ -169,8 +177,9 @@ static bool freeze(struct page_info *const *pages, unsigned int nr)
 }
 
 /*
- * They keep their owner to the end, so that the heap has stale TLB entries
- * flushed before it hands them out.  It does not scrub a live domain's pages.
+ * Free the old pages.  They keep their owner until they are freed, so that the
+ * heap flushes stale TLB entries before it reuses them.  The heap does not
+ * scrub a live domain's pages, so scrub them here.
  */
 static void free_frozen(struct domain *d, struct page_info *const *pages,
                         unsigned int nr)
@@ -182,7 +191,10 @@ static void free_frozen(struct domain *d, struct page_info *const *pages,
 
     spin_lock_recursive(&d->page_alloc_lock);
 
-    /* For their replacements.  The old pages are in the total still. */
+    /*
+     * Account for the new pages, which were assigned with MEMF_no_refcount.
+     * The old pages stay in the total until put_page() frees them.
+     */
     if ( domain_adjust_tot_pages(d, nr) < 2 * nr )
         ASSERT_UNREACHABLE();
 
@@ -195,7 +207,10 @@ static void free_frozen(struct domain *d, struct page_info *const *pages,
     spin_unlock_recursive(&d->page_alloc_lock);
 }
 
-/* Make @new one p2m entry at @index of the chunk.  Frees it on failure. */
+/*
+ * Replace the 2^@order pages at @index of the chunk with @new, mapped by one
+ * p2m entry.  Frees @new on failure.
+ */
 static void replace(struct move *m, unsigned int index, struct page_info *new,
                     unsigned int order)
 {
@@ -234,7 +249,10 @@ static void replace(struct move *m, unsigned int index, struct page_info *new,
     for ( i = 0; i < nr; i++ )
         set_gpfn_from_mfn(mfn_x(mfn) + i, gfn_x(gfn) + i);
 
-    /* For EPT.  With NPT, switching the vCPUs out has retired their ASIDs. */
+    /*
+     * EPT needs this flush.  NPT does not: pausing the domain switched its
+     * vCPUs out, which retired their ASIDs.
+     */
     p2m_tlb_flush_sync(m->p2m);
     free_frozen(m->d, old, nr);
 
@@ -257,7 +275,10 @@ static struct page_info *alloc_at_home(struct domain *d, unsigned int order)
                                MEMF_no_owner | MEMF_exact_node | MEMF_no_dma);
 }
 
-/* Pause, lock and look again.  Call resume() whatever this returns. */
+/*
+ * Pause the domain, lock its p2m and survey the chunk again.  Returns false if
+ * there is now an obstacle.  Call resume() in either case.
+ */
 static bool hold_still(struct move *m)
 {
     domain_pause(m->d);
@@ -275,7 +296,10 @@ static void resume(struct move *m)
     domain_unpause(m->d);
 }
 
-/* This also joins small pages that an earlier move or a restore has left. */
+/*
+ * Move the chunk into one 2MiB page, even if it is made of 4KiB pages now.
+ * Returns false only if the node affinity has no free 2MiB page.
+ */
 static bool move_whole(struct move *m)
 {
     struct page_info *new = alloc_at_home(m->d, CHUNK_ORDER);
@@ -329,7 +353,7 @@ static void move_singly(struct move *m, unsigned int wanted)
                 replace(m, i, new, 0);
             else if ( got < wanted )
                 m->op->no_room++;
-            else /* It was in use a moment ago. */
+            else /* No spare: it was in use when move_chunk() counted. */
                 m->op->in_use++;
         }
 
@@ -398,7 +422,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op)
         m->gfn = op->gfn;
         move_chunk(m);
 
-        /* A guest can leave holes of any size. */
+        /* A hole in the p2m can be of any size, so skip it in one step. */
         op->gfn = (m->gfn | ((1UL << (m->plain ? 0 : m->order)) - 1) |
                    (CHUNK_PAGES - 1)) + 1;
     } while ( !op->obstacle && op->copied < most &&
@@ -406,7 +430,10 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op)
 
     xfree(m);
 
-    /* A device model keeps mappings that it no longer needs until it is told. */
+    /*
+     * Ask the device model to drop its cached mappings, which may be all that
+     * keeps the pages in use.
+     */
     if ( op->in_use )
         ioreq_request_mapcache_invalidate(d);
 

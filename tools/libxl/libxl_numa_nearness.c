@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* How near a domain's vcpus are to its memory, and which nodes are better. */
+
+#include "libxl_osdeps.h" /* must come before any other headers */
+
+#include "libxl_internal.h"
+#include "libxl_numa_wait.h"
+
+int libxl_domain_get_nearness(libxl_ctx *ctx, uint32_t domid,
+                              libxl_domain_nearness *nearness_r)
+{
+    GC_INIT(ctx);
+    uint64_t memkb[NUMA_MAX_NODES], figures[XEN_NUMA_VCPU_NODES + 1];
+    uint64_t total_kb = 0, near_kb = 0, some = 0, all = NUMA_ALL_NODES;
+    libxl_vcpuinfo *vcpus = NULL;
+    int i, node, nr_vcpus = 0, nr_cpus, counted = 0, rc;
+    bool any_online = false;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) goto out;
+
+    vcpus = libxl_list_vcpu(ctx, domid, &nr_vcpus, &nr_cpus);
+    if (!vcpus) {
+        rc = ERROR_FAIL;
+        goto out;
+    }
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        total_kb += memkb[node];
+    for (i = 0; i < nr_vcpus; i++)
+        any_online |= vcpus[i].online;
+
+    for (i = 0; i < nr_vcpus; i++) {
+        uint64_t nodes;
+
+        if (any_online && !vcpus[i].online)
+            continue;
+
+        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_VCPU, i, figures,
+                               ARRAY_SIZE(figures));
+        if (rc) goto out;
+
+        nodes = figures[XEN_NUMA_VCPU_NODES];
+        numa_for_each_node(node, nodes)
+            near_kb += memkb[node] / __builtin_popcountll(nodes);
+        some |= nodes;
+        all &= nodes;
+        counted++;
+    }
+
+    if (total_kb && counted)
+        nearness_r->local = 1000 * near_kb / counted / total_kb;
+    nearness_r->vcpus_agree = some == all;
+    rc = libxl__mask_to_nodes(gc, some, &nearness_r->vcpu_nodes);
+
+ out:
+    if (vcpus)
+        libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
+    GC_FREE;
+    return rc;
+}
+
+int libxl_domain_suggest_nodes(libxl_ctx *ctx, uint32_t domid,
+                               const libxl_bitmap *within,
+                               libxl_bitmap *nodemap_r)
+{
+    GC_INIT(ctx);
+    uint64_t memkb[NUMA_MAX_NODES];
+    libxl_dominfo info;
+    numa_request *request;
+    numa_choice *choice;
+    numa_host *host;
+    int node, rc;
+
+    libxl_dominfo_init(&info);
+    GCNEW(request);
+    GCNEW(choice);
+    GCNEW(host);
+
+    rc = libxl_domain_info(ctx, &info, domid);
+    if (rc) goto out;
+
+    rc = libxl__numa_domain_memory(gc, domid, memkb);
+    if (rc) goto out;
+
+    rc = libxl__numa_snapshot(gc, info.cpupool, NULL, domid, host);
+    if (rc) goto out;
+
+    rc = libxl__numa_add_dom0_memory(gc, host);
+    if (rc) goto out;
+
+    host->eligible &= libxl__nodes_to_mask(within);
+    request->vcpus = info.vcpu_online ?: 1;
+    request->whole = true;
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        host->node[node].free_kb += memkb[node];
+        request->memkb += memkb[node];
+    }
+
+    numa_choose(host, request, choice);
+    rc = libxl__mask_to_nodes(gc, choice->best.nodes, nodemap_r);
+
+ out:
+    libxl_dominfo_dispose(&info);
+    GC_FREE;
+    return rc;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
