@@ -1,4 +1,4 @@
-"""`make check-series`: each patch builds, so does each part alone, and the whole in other guises."""
+"""`make check-series`: each patch builds, each part alone, and the whole in other guises."""
 
 import argparse
 import shutil

@@ -42,7 +42,7 @@ def add_service(source: Path) -> None:
 
 
 def add_exact_dependency(source: Path) -> None:
-    """Our xl needs functions that Debian's libxl lacks, and Debian asks only for a least version."""
+    """Our xl needs functions that Debian's libxl lacks, but Debian asks only for a minimum."""
     control = source / "debian/control"
     text, found = re.subn(
         r"(^Package: xen-utils-4\.17\n(?:.+\n)*?Depends: )",

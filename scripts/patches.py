@@ -60,7 +60,9 @@ class Patch:
     @property
     def name(self) -> str:
         """Its path under patches/."""
-        return f"{self.part}/" + re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).strip("-") + ".patch"
+        return (
+            f"{self.part}/" + re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).strip("-") + ".patch"
+        )
 
 
 def _read_patch(root: Path, name: str) -> Patch:

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Switches a Debian host to the Xen packages with the node affinity series, or back to Debian's.
 
-It never goes to an older release of Xen than the host has, unless --downgrade-to names that release.
+It never goes to an older Xen than the host has, unless --downgrade-to names that version.
 `make deb` copies this file beside the packages, so it imports nothing of the project.
 """
 

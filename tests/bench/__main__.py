@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import balance_policy, balancing, nested, overhead, placement, report, simulated, stored
+from tests.bench import (
+    balance_policy,
+    balancing,
+    nested,
+    overhead,
+    placement,
+    report,
+    simulated,
+    stored,
+)
 from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
 from tests.bench.results import FORMAT, RUNS, Result

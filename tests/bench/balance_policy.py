@@ -42,7 +42,9 @@ class Move(Structure):
 @cache
 def _policy() -> ctypes.CDLL:
     source = ROOT / "tools/libxl/libxl_balance_policy.c"
-    return ctypes.CDLL(str(compile_c("balance", source, "-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED")))
+    return ctypes.CDLL(
+        str(compile_c("balance", source, "-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED"))
+    )
 
 
 def one_pass(

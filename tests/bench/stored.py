@@ -60,5 +60,7 @@ def tables(data: dict[str, Any]) -> str:
         text += report.table(["nodes", "slowest, ms"], rows)
     if "crowded" in data:
         text += report.balancing(data["crowded"], data["shifting"])
-        text += f"The slowest pass over 1,000 domains on 64 nodes took {data['pass_ms']:.1f} ms.\n\n"
+        text += (
+            f"The slowest pass over 1,000 domains on 64 nodes took {data['pass_ms']:.1f} ms.\n\n"
+        )
     return text

@@ -3,16 +3,13 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 
-from dataclasses import asdict
 from scripts import release
-from tests.bench import stored
-import json
 from scripts.common import JOBS, ROOT, run
-from tests.bench import measured, overhead
+from tests.bench import measured, overhead, stored
 from tests.bench.cases import CASES
 from tests.bench.figures import Figures, fair_shares, figures
 from tests.bench.results import RUNS, Result, misses

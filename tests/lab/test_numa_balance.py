@@ -42,7 +42,9 @@ def test_it_swaps_when_there_is_no_room(host):
     xl.create_automatic(host, [1, 2, 3], 0, memory=64)
     xl.create_automatic(host, [4], 1, memory=64)
     for node in (0, 1):
-        xl.create(host, 8 + node, flags="-p", node_affinity=node, memory=xl.free_mib(host)[node] - 24)
+        xl.create(
+            host, 8 + node, flags="-p", node_affinity=node, memory=xl.free_mib(host)[node] - 24
+        )
     host.run("for g in 1 2 3 4; do xl unpause g$g; done; xl pause g4")
 
     assert "in exchange for" in host.run(ONCE)

@@ -157,7 +157,10 @@ class TestNumaPlace:
     @pytest.mark.parametrize(
         ("settings", "refusal"),
         [
-            ({"memory": 1100, "node_affinity": 1, "node_memory": "strict"}, "Node memory is strict"),
+            (
+                {"memory": 1100, "node_affinity": 1, "node_memory": "strict"},
+                "Node memory is strict",
+            ),
             ({"memory": 1900}, "and the host can give"),
             ({"memory": 1100, "node_affinity": 1}, None),
         ],

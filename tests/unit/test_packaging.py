@@ -39,6 +39,8 @@ class Host:
         self.folder, self.root, self.our_depends = folder, folder / "root", our_depends
         for path in ("etc/apt/apt.conf.d", "etc/apt/preferences.d", "var/lib/dpkg", "var/log/apt"):
             (self.root / path).mkdir(parents=True)
+        for path in ("var/cache/apt/archives", "var/lib/apt/lists"):
+            (self.root / path / "partial").mkdir(parents=True)
         (self.root / "var/lib/dpkg/status").touch()
         (self.root / "etc/apt/sources.list").write_text(
             f"deb [trusted=yes] file:{folder}/archive ./\n"
