@@ -69,11 +69,12 @@ def run_make(flavour: str, folder: str, *arguments: str, **env: str) -> None:
     )  # fmt: skip
 
 
-def make_tools(flavour: str, *arguments: str) -> None:
+def make_tools(flavour: str, *arguments: str, for_libraries: tuple[str, ...] = ()) -> None:
     if not (source(flavour) / "config/Tools.mk").exists():
         run("./configure", *CONFIGURE, cwd=source(flavour), env=environment(source(flavour)))
     for folder in TOOLS:
-        run_make(flavour, f"tools/{folder}", *arguments)
+        more = for_libraries if folder == "libs" else ()
+        run_make(flavour, f"tools/{folder}", *arguments, *more)
 
 
 @cache

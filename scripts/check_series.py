@@ -30,6 +30,12 @@ def hypervisor(name: str, start: str, *options: str, **env: str) -> Path:
     return out
 
 
+def quick_tools() -> None:
+    """Without optimisation or static libraries, as most patches to libxl rebuild all of it."""
+    flags = ("debug=y", "EXTRA_CFLAGS_XEN_TOOLS=-O0 -g0")
+    build.make_tools(FLAVOUR, *flags, for_libraries=("TARGETS=lib$(LIB_FILE_NAME).so",))
+
+
 def require(out: Path, option: str, on: bool) -> None:
     if (f"CONFIG_{option}=y" in (out / ".config").read_text().split()) != on:
         raise Failure(f"CONFIG_{option} is not {'on' if on else 'off'} in {out}")
@@ -47,7 +53,7 @@ def each_patch(tree: Tree, part: str, first: int) -> None:
             if any(path.startswith("xen/") for path in changed):
                 hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
             if any(path.startswith(("tools/", "xen/include/public/")) for path in changed):
-                build.make_tools(FLAVOUR, "debug=y")
+                quick_tools()
             for path in changed:
                 if path.startswith("docs/man/"):
                     run("pod2man", SOURCE / path)
@@ -58,7 +64,7 @@ def each_part(tree: Tree, part: str) -> None:
         with step(f"The part {name}, with only what it needs"):
             tree.check_out(tree.alone(name), FOLDER)
             hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
-            build.make_tools(FLAVOUR, "debug=y")
+            quick_tools()
 
 
 def configurations(tree: Tree, part: str) -> None:

@@ -61,6 +61,8 @@ define show_schedulers
   if !$shown
     show_pcpus
     show_vcpus
+    printf "pCPUs that have yet to answer a TLB flush: %#lx, ", flush_cpumask.bits[0]
+    printf "a function call: %#lx\n", call_data.selected.bits[0]
     set $shown = 1
   end
 end
@@ -69,6 +71,12 @@ set $shown = 0
 thread apply all -ascending -c backtrace 40
 printf "\n"
 thread apply all -ascending -q -c show_schedulers
+
+# An interrupt that waits in a local APIC shows whether Xen or QEMU has lost an IPI.
+set $apic = 0
+while $apic < $_inferior_thread_count
+  eval "monitor info lapic %d", $apic++
+end
 
 # If every pCPU is in a guest, wait for a timer to bring one out.
 if !$shown

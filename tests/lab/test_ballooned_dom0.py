@@ -13,7 +13,7 @@ TARGET = "/local/domain/0/memory/target"
 
 
 def dom0_mib(host):
-    return sum(xl.listed(host, "0")["memkb"]) // 1024
+    return int(host.run("xl list 0").split()[-4])
 
 
 def target_mib(host):
@@ -46,9 +46,12 @@ def host(lab, sched):
 
 
 def four_guests(host):
+    """They start last: beside busy guests, an emulated dom0 can balloon too slowly for libxl."""
     for guest in range(1, 5):
-        xl.create(host, guest, memory=256)
-    return settled_dom0_mib(host)
+        xl.create(host, guest, flags="-p", memory=256)
+    left = settled_dom0_mib(host)
+    host.run("for g in 1 2 3 4; do xl unpause g$g; done")
+    return left
 
 
 def test_each_guest_gets_a_node_and_dom0_keeps_the_rest(host):

@@ -94,6 +94,7 @@ def test_a_qemu_that_the_lab_would_misread_is_refused(version, tmp_path, monkeyp
 def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     host = lab(sched=sched, reuse=False)
     xl.create(host, 1, vcpus=12)
+    xl.wait_for("every vCPU", lambda: all(vcpu.seconds for vcpu in xl.vcpu_list(host, "g1")))
 
     with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)") as down:
         host.run("sleep 30", timeout=1)
@@ -104,6 +105,8 @@ def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     assert len(re.findall(r"^#0 ", state, re.M)) == 8
     assert len(re.findall(rf"^pCPU \d: .*, {sched} runqueue:", state, re.M)) == 8
     assert re.search(r"runqueue:.* d1v\d", state)
+    assert "yet to answer a TLB flush: " in state
+    assert len(re.findall(r"^IRR", state, re.M)) == 8
 
 
 def test_a_panic_fails_with_xens_log(lab):

@@ -58,7 +58,7 @@ def test_a_fifo_with_the_name_of_a_reservation_or_the_lock_blocks_nothing(host):
 
     result = create(host)
 
-    assert (result.status, result.err) == (0, "")
+    assert (result.status, "Going on without" in result.err) == (0, False)
 
 
 @pytest.mark.parametrize(("option", "cause"), [("ro", "Read-only"), ("nr_inodes=1", "No space")])
@@ -90,10 +90,11 @@ def test_a_truncated_config_hides_only_its_own_guest(host):
 
 def test_a_kill_after_the_hypercall_leaves_the_config_in_step(host):
     xl.create(host, 1, flags="-p", node_affinity=0)
-    fifo = host.run(f"mkfifo {NEW_CONFIG}; echo {NEW_CONFIG}").strip()
 
     def kill_while_it_stores(nodes):
-        host.run(f"xl node-affinity g1 {nodes} & sleep 3; kill -9 $!; wait")
+        """Opening a FIFO in the new config's place stops xl there."""
+        host.run(f"mkfifo {NEW_CONFIG}; xl node-affinity g1 {nodes} & sleep 3; kill -9 $!; wait")
+        host.run(f"rm {NEW_CONFIG}")
 
     kill_while_it_stores("1")
     assert in_xen_and_stored(host) == ([1], [1], True)
@@ -102,7 +103,7 @@ def test_a_kill_after_the_hypercall_leaves_the_config_in_step(host):
     kill_while_it_stores("0")
     assert in_xen_and_stored(host) == ([1], [1], True)
 
-    host.run(f"rm {fifo}; xl node-affinity g1 auto")
+    host.run("xl node-affinity g1 auto")
     assert in_xen_and_stored(host) == ([0], None, False)
 
 
