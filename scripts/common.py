@@ -69,5 +69,6 @@ def run(
     out, err = (data.decode(errors="surrogateescape") for data in (done.stdout, done.stderr))
     if done.returncode:
         tail = "\n".join((out + err).splitlines()[-40:])
-        raise Failure(f"`{' '.join(map(str, argv[:6]))}` failed:\n{tail}")
+        how = f" on signal {-done.returncode}" if done.returncode < 0 else ""
+        raise Failure(f"`{' '.join(map(str, argv[:6]))}` failed{how}:\n{tail}")
     return out

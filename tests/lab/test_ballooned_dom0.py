@@ -141,6 +141,7 @@ def test_numa_place_counts_on_dom0_and_leaves_it_alone(host):
     assert answer["dom0_memkb"] > 300 * 1024
 
 
+@pytest.mark.guard
 @pytest.mark.slow
 def test_a_loan_that_a_killed_xl_left_is_repaid_by_the_next(host):
     before = dom0_mib(host)

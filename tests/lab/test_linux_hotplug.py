@@ -5,7 +5,8 @@ import pytest
 from tests.lab import xl
 
 
-@pytest.mark.parametrize("kind", [pytest.param("pv", marks=pytest.mark.slow), "pvh"])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["pv", "pvh"])
 def test_linux_is_placed_and_a_hotplugged_vcpu_goes_home(lab, kind):
     host = lab("crossed", sched="credit", extras=("linux",))
     name = f"linux-{kind}"

@@ -26,6 +26,7 @@ def nodes(host, name=NAME):
     return domain["nodes"], sorted(counted)
 
 
+@pytest.mark.guard
 @pytest.mark.slow
 def test_a_chosen_node_affinity_lasts(host):
     host.run(f"xl create {NAME}.cfg node_affinity=1 'node_memory=\"strict\"'")

@@ -37,6 +37,7 @@ def test_it_moves_the_cheapest_guest_that_it_may(host):
     host.run("xl destroy $(xl vcpu-list | awk '/^lines/ { print $2 }')")
 
 
+@pytest.mark.guard
 @pytest.mark.slow
 def test_it_swaps_when_there_is_no_room(host):
     xl.create_automatic(host, [1, 2, 3], 0, memory=64)

@@ -163,6 +163,7 @@ def test_of_two_moves_that_want_the_same_room_one_changes_nothing(host):
     assert sorted(ends, key=str) == [({"all / all / 1"}, 0), ({"all / all / 2"}, 1)]
 
 
+@pytest.mark.guard
 @pytest.mark.slow
 def test_a_killed_move_keeps_to_its_rate_and_can_be_finished(host):
     xl.create(host, 1, node_affinity=1, memory=128)
@@ -185,6 +186,7 @@ def test_a_killed_move_keeps_to_its_rate_and_can_be_finished(host):
         ("xl node-affinity g1 3", "was changed meanwhile"),
     ],
 )
+@pytest.mark.guard
 @pytest.mark.slow
 def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
     # Xen keeps some 8 pages for good over its first few guests, moved or not.

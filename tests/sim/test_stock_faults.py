@@ -18,7 +18,7 @@ def test_dumping_a_free_cpu_under_credit():
         script.do("dump", 0)
         script.play()
 
-    with pytest.raises(Failure):
+    with pytest.raises(Failure, match="on signal 11"):  # It follows a NULL pointer.
         dump("stock")
     dump("fixed")
 
@@ -67,7 +67,7 @@ def test_removing_a_cpu_leaves_a_unit_with_none_to_pick(granularity, pinning):
         script.measure(100)
         return sum(script.play()[0].of(1)[0].time) > 90e6
 
-    with pytest.raises(Failure):
+    with pytest.raises(Failure, match="d1v0 runs on pCPU 0, where it may not"):
         runs_on("stock")
     assert runs_on("fixed")
     assert runs_on("debug")
