@@ -6,6 +6,7 @@
  * It takes one argument, ledger=PATH.  That file, a `struct ledger`, is written
  * by ledger.py and shared with it.
  */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -97,6 +98,29 @@ static void translated(uint64_t id, struct tb *tb)
     }
 }
 
+/*
+ * Whenever any pCPU loads its FPU state, QEMU's cpu_clear_ignne() clears a bit
+ * in pCPU 0's flags, with no lock.  That can undo a concurrent VMRUN's change to
+ * the same word.  pCPU 0 then takes no more interrupts, and the host hangs at
+ * the next TLB flush.  Only software that uses FERR# needs that function, so
+ * make it return at once.
+ */
+static int disable_cpu_clear_ignne(void)
+{
+    uint8_t *code = dlsym(dlopen(NULL, RTLD_NOW), "cpu_clear_ignne");
+    void *page = (void *)((uintptr_t)code & ~(uintptr_t)0xfff);
+
+    /* Debian's QEMU exports the function.  Other builds keep the fault. */
+    if ( !code )
+        return 0;
+
+    if ( mprotect(page, 0x1000, PROT_READ | PROT_WRITE | PROT_EXEC) )
+        return -1;
+    *code = 0xc3; /* RET */
+
+    return mprotect(page, 0x1000, PROT_READ | PROT_EXEC);
+}
+
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
     int fd = argc == 1 ? open(strchr(argv[0], '=') + 1, O_RDWR) : -1;
@@ -107,6 +131,12 @@ int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
                         fd, 0)) == MAP_FAILED )
     {
         perror("the plugin needs ledger=PATH");
+        return -1;
+    }
+
+    if ( disable_cpu_clear_ignne() )
+    {
+        perror("the plugin cannot disable cpu_clear_ignne()");
         return -1;
     }
 
