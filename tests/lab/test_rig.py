@@ -109,6 +109,19 @@ def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     assert len(re.findall(r"^IRR", state, re.M)) == 8
 
 
+@pytest.mark.slow
+@pytest.mark.alone
+def test_pcpu_0_keeps_its_interrupts_while_another_pcpu_loads_fpu_state(lab):
+    """Without the plugin's disable_cpu_clear_ignne(), QEMU hangs the host."""
+    host = lab(sched="credit", reuse=False)
+    host.run("xl vcpu-pin 0 0 7; xl sched-credit -s -t 1 -r 100")
+    xl.create(host, 1, cpus="0")
+
+    host.run("labctl load-fpu 20; xl destroy g1", timeout=60)
+
+    assert xl.domains(host) == []
+
+
 def test_a_panic_fails_with_xens_log(lab):
     with pytest.raises(HostDown, match=r"(?s)panicked.*Kernel panic|Dom0 crashed"):
         lab(reuse=False).run("echo c >/proc/sysrq-trigger; sleep 30")

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <libxl.h>
@@ -46,6 +47,19 @@ static int stop_with_lock(const long *arg, int nr)
     fclose(stdout);
 
     return raise(SIGSTOP);
+}
+
+/* SECONDS: loads the FPU's state over and over, for so long. */
+static int load_fpu(const long *arg, int nr)
+{
+    static uint8_t state[512] __attribute__((aligned(16)));
+
+    asm volatile ( "fxsave %0" : "=m" (state) );
+    for ( time_t end = time(NULL) + arg[0]; time(NULL) < end; )
+        for ( int i = 0; i < 100000; i++ )
+            asm volatile ( "fxrstor %0" :: "m" (state) );
+
+    return 0;
 }
 
 static int pause_all(const long *arg, int nr)
@@ -349,6 +363,7 @@ int main(int argc, char **argv)
         { "unpause", unpause_all, 0 },
         { "pause", pause_all, 0 },
         { "stop-with-lock", stop_with_lock, 0 },
+        { "load-fpu", load_fpu, 1 },
         { "prepare", prepare, 0 },
         { "stagger", stagger, 1 },
         { "shutdown", shut_down, 2 },
