@@ -46,12 +46,10 @@ def host(lab, sched):
 
 
 def four_guests(host):
-    """They start last: beside busy guests, an emulated dom0 can balloon too slowly for libxl."""
+    """Paused, because beside busy guests, an emulated dom0 can balloon too slowly."""
     for guest in range(1, 5):
         xl.create(host, guest, flags="-p", memory=256)
-    left = settled_dom0_mib(host)
-    host.run("for g in 1 2 3 4; do xl unpause g$g; done")
-    return left
+    return settled_dom0_mib(host)
 
 
 def test_each_guest_gets_a_node_and_dom0_keeps_the_rest(host):
@@ -60,6 +58,7 @@ def test_each_guest_gets_a_node_and_dom0_keeps_the_rest(host):
     left = four_guests(host)
 
     assert nodes_with_all_memory(host, ["g1", "g2", "g3", "g4"]) == [0, 0, 1, 1]
+    host.run("labctl unpause $(for g in 1 2 3 4; do xl domid g$g; done)")
     assert xl.settled(host, 1).local > 0.98
     assert left > before - 4 * 264
 
@@ -77,8 +76,8 @@ def test_dom0_ends_about_as_large_as_on_stock_xen(lab):
 
 def test_nodes_chosen_by_hand_strict_nodes_and_a_move_get_their_memory(host):
     before = dom0_mib(host)
-    xl.create(host, 1, memory=256, node_affinity=1)
-    xl.create(host, 2, memory=256, node_affinity=0, node_memory="strict")
+    xl.create(host, 1, flags="-p", memory=256, node_affinity=1)
+    xl.create(host, 2, flags="-p", memory=256, node_affinity=0, node_memory="strict")
     assert nodes_with_all_memory(host, ["g1", "g2"]) == [0, 1]
 
     host.run("xl numa-move g1 0")
@@ -166,7 +165,7 @@ def test_a_size_that_is_set_during_a_creation_stands(host):
     xl.wait_for("the build", lambda: "g1" in xl.domains(host), timeout=60)
     time.sleep(15)
 
-    host.run(f"xl mem-set 0 {before - 600}; echo no kernel >/tmp/fifo.img")
+    host.run(f"xl mem-set 0 {before - 600}; : >/tmp/fifo.img")
 
     xl.wait_for("the failure", lambda: not host.attempt("ls /tmp/ended.img").status, timeout=30)
     assert settled_dom0_mib(host) == pytest.approx(before - 600, abs=2)

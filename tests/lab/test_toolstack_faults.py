@@ -92,9 +92,11 @@ def test_a_kill_after_the_hypercall_leaves_the_config_in_step(host):
     xl.create(host, 1, flags="-p", node_affinity=0)
 
     def kill_while_it_stores(nodes):
-        """Opening a FIFO in the new config's place stops xl there."""
-        host.run(f"mkfifo {NEW_CONFIG}; xl node-affinity g1 {nodes} & sleep 3; kill -9 $!; wait")
-        host.run(f"rm {NEW_CONFIG}")
+        """A full FIFO in the new config's place stops xl there."""
+        host.run(
+            f"fifo={NEW_CONFIG}; mkfifo $fifo; exec 3<>$fifo; head -c 65536 /dev/zero >&3;"
+            f"xl node-affinity g1 {nodes} & sleep 5; kill -9 $!; wait; rm $fifo"
+        )
 
     kill_while_it_stores("1")
     assert in_xen_and_stored(host) == ([1], [1], True)

@@ -57,7 +57,11 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     rc = libxl__numa_decide(gc, d_config, request, &wait->host, d);
     if (rc) return rc;
 
-    if (d->refusal) {
+    /*
+     * A strict domain that is rebooting has had its memory kept for it.  Other
+     * reservations may overlap that memory, but those builds wait for this one.
+     */
+    if (d->refusal && !wait->kept.strict) {
         LOGD(ERROR, wait->domid, "%s%s", d->refusal, wait->dom0_limit);
         return ERROR_NOMEM;
     }
