@@ -12,7 +12,10 @@ FLAVOUR = "check"
 FOLDER = BUILD / FLAVOUR
 SOURCE = build.source(FLAVOUR)
 # Leaves out what the series does not touch: a change to sched.h rebuilds everything else.
-LEAN = ("HVM", "PV", "MEM_SHARING", "TRACEBUFFER", "NODE_AFFINITY", "DEBUG", "SCHED_CREDIT")
+PV_ONLY = ("PV", "TRACEBUFFER", "NODE_AFFINITY", "DEBUG", "SCHED_CREDIT")
+LEAN = ("HVM", "MEM_SHARING", *PV_ONLY)
+# The series' code for HVM guests. Only a change here needs them, which doubles the time.
+HVM_CODE = "xen/arch/x86/mm/"
 BASE_OPTIONS = ("EXPERT", "UNSUPPORTED", "SCHED_CREDIT2")
 
 
@@ -26,8 +29,16 @@ def hypervisor(name: str, start: str, *options: str, **env: str) -> Path:
         with (out / ".config").open("a") as config:
             config.write("".join(f"{line}\n" for line in wanted))
     build.run_make(FLAVOUR, "xen", f"O={out}", "olddefconfig", **env)
-    build.run_make(FLAVOUR, "xen", f"O={out}", **env)
+    # xen.efi would be the same objects linked again.
+    build.run_make(FLAVOUR, "xen", f"O={out}", "XEN_BUILD_PE=n", **env)
     return out
+
+
+def small_hypervisor(changed: list[str]) -> None:
+    if any(path.startswith(HVM_CODE) for path in changed):
+        hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
+    else:
+        hypervisor("pv", "allnoconfig", *BASE_OPTIONS, *PV_ONLY)
 
 
 def quick_tools() -> None:
@@ -51,7 +62,7 @@ def each_patch(tree: Tree, part: str, first: int) -> None:
         with step(f"{number}/{len(commits)} {subject}"):
             tree.check_out(commit, FOLDER)
             if any(path.startswith("xen/") for path in changed):
-                hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
+                small_hypervisor(changed)
             if any(path.startswith(("tools/", "xen/include/public/")) for path in changed):
                 quick_tools()
             for path in changed:
@@ -63,7 +74,8 @@ def each_part(tree: Tree, part: str) -> None:
     for name in [part] if part else tree.parts():
         with step(f"The part {name}, with only what it needs"):
             tree.check_out(tree.alone(name), FOLDER)
-            hypervisor("lean", "allnoconfig", *BASE_OPTIONS, *LEAN)
+            first, *_, last = tree.commits(name)
+            small_hypervisor(tree.git("diff", "--name-only", f"{first}^", last).split())
             quick_tools()
 
 

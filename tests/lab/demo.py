@@ -59,7 +59,9 @@ def tour(host: Host) -> None:
 def balance(host: Host) -> None:
     say("Three busy guests that were all placed on one node of 4 pCPUs")
     host.run("lab-reset")
-    xl.create_automatic(host, (3, 4, 5), 1)
+    # The balancer does not shrink dom0, so leave it the node that has the free memory.
+    free = xl.free_mib(host)
+    xl.create_automatic(host, (3, 4, 5), free.index(min(free)))
     host.run("for guest in g3 g4 g5; do xl unpause $guest; done")
     before = xl.settled(host, 1).local
     show(host, "xl numa-balance --interval 1")

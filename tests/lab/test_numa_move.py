@@ -186,7 +186,6 @@ def test_a_killed_move_keeps_to_its_rate_and_can_be_finished(host):
         ("xl node-affinity g1 3", "was changed meanwhile"),
     ],
 )
-@pytest.mark.guard
 @pytest.mark.slow
 def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
     # Xen keeps some 8 pages for good over its first few guests, moved or not.

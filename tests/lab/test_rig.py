@@ -155,6 +155,7 @@ def test_make_shell_gives_a_prompt_with_working_examples():
 @pytest.mark.alone
 @pytest.mark.guard
 @pytest.mark.slow
+@pytest.mark.alone
 def test_make_demo():
     demo = subprocess.run(["make", "demo"], cwd=ROOT, capture_output=True, text=True, check=False)
 
