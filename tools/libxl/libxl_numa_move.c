@@ -116,7 +116,11 @@ static int move_some(libxl__gc *gc, gathering *g)
     report->in_use_memkb += g->op.in_use * KB_A_PAGE;
     report->no_room_memkb += g->op.no_room * KB_A_PAGE;
 
-    if (g->op.moved && report->moved_memkb < g->total_kb)
+    /*
+     * The stdio logger skips a step of less than 5%.  Stop short of that, or it
+     * would skip finish()'s 100%, and never end its line.
+     */
+    if (g->op.moved && report->moved_memkb * 100 < g->total_kb * 95)
         xtl_progress(CTX->lg, "libxl", "Moving memory, KiB",
                      report->moved_memkb, g->total_kb);
 
