@@ -127,7 +127,7 @@ def test_libxl_itself_keeps_memory_with_pinned_vcpus(host):
 
     result = host.attempt("labctl move $(xl domid g1) 2")
 
-    assert (result.status, result.out) == (1, "pinned\n")
+    assert (result.status, "vcpus cannot follow: pinned" in result.err) == (1, True)
     assert (xl.listed(host, "g1")["nodes"], list(xl.counted_pages(host, "g1"))) == ([1], [1])
 
 

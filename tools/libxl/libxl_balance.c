@@ -97,7 +97,7 @@ static void tell_move(libxl_numa_balancer *b, const balance_move *move,
 }
 
 static int skip(libxl_numa_balancer *b, const libxl__sampled_domain *d,
-                libxl_numa_obstacle obstacle)
+                libxl_numa_reason obstacle)
 {
     tell(b, EVENT(SKIPPED, .domid = d->domid, .obstacle = obstacle));
 
@@ -202,7 +202,7 @@ static int swap(libxl__gc *gc, libxl_numa_balancer *b, const balance_move *move,
 
     if (!balance_can_swap(&now[move->from], &now[move->to], &d->guest,
                           &other->guest))
-        return skip(b, d, LIBXL_NUMA_OBSTACLE_NO_ROOM);
+        return skip(b, d, LIBXL_NUMA_REASON_NO_ROOM);
 
     /*
      * Change the node affinity of the less busy domain (other) first.  If this
@@ -233,9 +233,9 @@ static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
 
     /* An administrator may have changed a domain during the earlier moves. */
     if (libxl__sampled_domain_changed(gc, d))
-        return skip(b, d, LIBXL_NUMA_OBSTACLE_CHANGED);
+        return skip(b, d, LIBXL_NUMA_REASON_CHANGED);
     if (other && libxl__sampled_domain_changed(gc, other))
-        return skip(b, other, LIBXL_NUMA_OBSTACLE_CHANGED);
+        return skip(b, other, LIBXL_NUMA_REASON_CHANGED);
 
     if (other)
         return swap(gc, b, move, d, other);

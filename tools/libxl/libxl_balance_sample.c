@@ -17,7 +17,7 @@ typedef struct {
     bool is_explicit, by_hand;
     libxl_vcpu_locality time;
     libxl__node_reach reach;
-    libxl_numa_obstacle obstacle;
+    libxl_numa_reason obstacle;
 } domain_state;
 
 static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
@@ -46,33 +46,33 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
     rc = libxl__xen_obstacle(gc, domid, &s->obstacle);
     if (rc == ERROR_DOMAIN_NOTFOUND) return rc;
     if (rc)
-        s->obstacle = LIBXL_NUMA_OBSTACLE_UNSUPPORTED;
+        s->obstacle = LIBXL_NUMA_REASON_UNSUPPORTED;
 
     /* The domain's load still counts if its configuration is damaged. */
     if (!s->obstacle && libxl__numa_is_by_hand(gc, domid, &s->by_hand))
-        s->obstacle = LIBXL_NUMA_OBSTACLE_CONFIG;
+        s->obstacle = LIBXL_NUMA_REASON_CONFIG;
 
     return 0;
 }
 
 /* Why the balancer must not move any of the domain's memory. */
-static libxl_numa_obstacle why_immovable(const domain_state *s)
+static libxl_numa_reason why_immovable(const domain_state *s)
 {
     if (s->obstacle)
         return s->obstacle;
     /* A domain being restored has neither its full size nor its config yet. */
     if (!s->time.run_time)
-        return LIBXL_NUMA_OBSTACLE_NOT_RUN;
+        return LIBXL_NUMA_REASON_NOT_RUN;
     if (s->reach.any.pinned)
-        return LIBXL_NUMA_OBSTACLE_PINNED;
+        return LIBXL_NUMA_REASON_PINNED;
     if (s->reach.any.soft)
-        return LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY;
+        return LIBXL_NUMA_REASON_SOFT_AFFINITY;
     if (!s->is_explicit)
-        return LIBXL_NUMA_OBSTACLE_NO_NODE_AFFINITY;
+        return LIBXL_NUMA_REASON_NO_NODE_AFFINITY;
     if (!(s->nodes & s->reach.any.nodes))
-        return LIBXL_NUMA_OBSTACLE_CPUPOOL;
+        return LIBXL_NUMA_REASON_CPUPOOL;
 
-    return LIBXL_NUMA_OBSTACLE_NONE;
+    return LIBXL_NUMA_REASON_NONE;
 }
 
 /* The nodes that the domain's load counts on: those where it can really run. */
@@ -161,7 +161,7 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     g->movable = !d->left_alone && d->samples == BALANCE_SAMPLES;
     g->keeps_nodes = s.by_hand;
     if (!d->left_alone && s.by_hand)
-        d->left_alone = LIBXL_NUMA_OBSTACLE_BY_HAND;
+        d->left_alone = LIBXL_NUMA_REASON_BY_HAND;
 
     return 0;
 }

@@ -15,8 +15,8 @@ typedef struct {
     uint64_t stuck_kb;          /* Stray memory that a move left behind. */
     double stuck_at;            /* When that move was made. */
     /* Why the balancer must not change the domain's node affinity. */
-    libxl_numa_obstacle left_alone;
-    libxl_numa_obstacle reported;   /* The last left_alone that was reported. */
+    libxl_numa_reason left_alone;
+    libxl_numa_reason reported;   /* The last left_alone that was reported. */
 } libxl__sampled_domain;
 
 typedef struct {

@@ -103,7 +103,6 @@ static int move_some(libxl__gc *gc, gathering *g)
 
     if (nodes != g->nodes) {
         LOGD(ERROR, g->domid, "The node affinity was changed meanwhile");
-        report->obstacle = LIBXL_NUMA_OBSTACLE_CHANGED;
         return ERROR_ABORTED;
     }
 
@@ -210,20 +209,25 @@ static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
 
 static int check_obstacles(libxl__gc *gc, const gathering *g)
 {
-    libxl_numa_obstacle *obstacle = &g->report->obstacle;
+    libxl_numa_reason reason;
     int rc;
 
     if (g->total_kb) {
-        rc = libxl_domain_numa_obstacle(CTX, g->domid, obstacle);
+        rc = libxl_domain_numa_obstacle(CTX, g->domid, &g->report->obstacle);
         if (rc) return rc;
+        if (g->report->obstacle)
+            return ERROR_ABORTED;
+    } else if (!g->new_nodes) {
+        return 0;
     }
 
-    if (!*obstacle && (g->total_kb || g->new_nodes)) {
-        rc = libxl__vcpu_obstacle(gc, g->domid, g->nodes, obstacle);
-        if (rc) return rc;
-    }
+    rc = libxl__vcpu_obstacle(gc, g->domid, g->nodes, &reason);
+    if (rc || !reason) return rc;
 
-    return *obstacle ? ERROR_ABORTED : 0;
+    LOGD(ERROR, g->domid, "Not moving memory to node(s) %s, where the vcpus "
+         "cannot follow: %s", libxl__numa_nodes_text(gc, g->nodes),
+         libxl_numa_reason_to_string(reason));
+    return ERROR_INVAL;
 }
 
 int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,

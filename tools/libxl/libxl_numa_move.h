@@ -14,10 +14,10 @@ _hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
  * an obstacle instead of ERROR_NI.
  */
 _hidden int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
-                                libxl_numa_obstacle *obstacle_r);
+                                libxl_numa_reason *obstacle_r);
 /* What keeps all of the domain's vcpus off these nodes, if anything does. */
 _hidden int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
-                                 libxl_numa_obstacle *obstacle_r);
+                                 libxl_numa_reason *obstacle_r);
 
 /* How much of the domain's memory is not on these nodes. */
 _hidden int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,

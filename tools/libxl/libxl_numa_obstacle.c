@@ -33,25 +33,27 @@ int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
 }
 
 int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
-                        libxl_numa_obstacle *obstacle_r)
+                        libxl_numa_reason *obstacle_r)
 {
+    libxl_numa_obstacle obstacle;
     int rc;
 
     /* Flask's policy does not allow this call on domain 0, even to ask. */
     if (!domid) {
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_CONTROL;
+        *obstacle_r = LIBXL_NUMA_REASON_CONTROL;
         return 0;
     }
 
-    rc = libxl_domain_numa_obstacle(CTX, domid, obstacle_r);
+    rc = libxl_domain_numa_obstacle(CTX, domid, &obstacle);
+    *obstacle_r = (libxl_numa_reason)obstacle;
     if (rc != ERROR_NI) return rc;
 
-    *obstacle_r = LIBXL_NUMA_OBSTACLE_UNSUPPORTED;
+    *obstacle_r = LIBXL_NUMA_REASON_UNSUPPORTED;
     return 0;
 }
 
 int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
-                         libxl_numa_obstacle *obstacle_r)
+                         libxl_numa_reason *obstacle_r)
 {
     libxl__node_reach reach;
     int rc;
@@ -64,13 +66,13 @@ int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
      * there.  Such a move is allowed.
      */
     if ((nodes & reach.any.nodes) || !(nodes & reach.with_cpus))
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_NONE;
+        *obstacle_r = LIBXL_NUMA_REASON_NONE;
     else if (!(nodes & reach.in_pool))
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_CPUPOOL;
+        *obstacle_r = LIBXL_NUMA_REASON_CPUPOOL;
     else if (!(nodes & reach.any.allowed))
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_PINNED;
+        *obstacle_r = LIBXL_NUMA_REASON_PINNED;
     else
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY;
+        *obstacle_r = LIBXL_NUMA_REASON_SOFT_AFFINITY;
 
     return 0;
 }
@@ -96,7 +98,7 @@ int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
  * itself would run into them only after it had copied the memory.
  */
 static int migration_obstacle(libxl__gc *gc, uint32_t domid,
-                              libxl_numa_obstacle *obstacle_r)
+                              libxl_numa_reason *obstacle_r)
 {
     libxl_domain_config d_config;
     libxl_defbool driver_domain;
@@ -109,18 +111,18 @@ static int migration_obstacle(libxl__gc *gc, uint32_t domid,
     rc = libxl_domain_info(CTX, &info, domid);
     if (rc) goto out;
 
-    *obstacle_r = LIBXL_NUMA_OBSTACLE_CONFIG;
+    *obstacle_r = LIBXL_NUMA_REASON_CONFIG;
     if (libxl__get_domain_configuration(gc, domid, &d_config))
         goto out;
 
     driver_domain = d_config.c_info.driver_domain;
     if (info.paused)
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_PAUSED;
+        *obstacle_r = LIBXL_NUMA_REASON_PAUSED;
     else if (!libxl_defbool_is_default(driver_domain) &&
              libxl_defbool_val(driver_domain))
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_DRIVER_DOMAIN;
+        *obstacle_r = LIBXL_NUMA_REASON_DRIVER_DOMAIN;
     else
-        *obstacle_r = LIBXL_NUMA_OBSTACLE_NONE;
+        *obstacle_r = LIBXL_NUMA_REASON_NONE;
 
     /* The stored configuration still lists a NIC that has been detached. */
     for (i = 0; i < d_config.num_nics; i++) {
@@ -129,7 +131,7 @@ static int migration_obstacle(libxl__gc *gc, uint32_t domid,
                            GCSPRINTF("%s/device/vif/%d",
                                      libxl__xs_libxl_path(gc, domid),
                                      d_config.nics[i].devid)))
-            *obstacle_r = LIBXL_NUMA_OBSTACLE_VIFNAME;
+            *obstacle_r = LIBXL_NUMA_REASON_VIFNAME;
     }
 
  out:
@@ -152,7 +154,7 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
     rc = libxl__xen_obstacle(gc, domid, &check_r->obstacle);
     if (rc) goto out;
 
-    check_r->by_migration = check_r->obstacle == LIBXL_NUMA_OBSTACLE_PV;
+    check_r->by_migration = check_r->obstacle == LIBXL_NUMA_REASON_PV;
     if (check_r->by_migration && may_migrate)
         rc = migration_obstacle(gc, domid, &check_r->obstacle);
     if (rc || check_r->obstacle) goto out;
@@ -179,7 +181,7 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
 
     check_r->free_memkb = numa_free_kb(host, nodes);
     if (check_r->free_memkb < check_r->need_memkb)
-        check_r->obstacle = LIBXL_NUMA_OBSTACLE_NO_ROOM;
+        check_r->obstacle = LIBXL_NUMA_REASON_NO_ROOM;
 
  out:
     GC_FREE;

@@ -13,16 +13,17 @@ struct survey {
     libxl__numa_decision decision;
 };
 
-/* libxl_numa_verdict has the same values as numa_flaw, so a cast converts. */
 static int add_candidate(libxl__gc *gc, libxl_numa_prediction *prediction,
                          const struct survey *s, uint64_t nodes)
 {
     libxl_numa_candidate *list = prediction->candidates, *c;
+    libxl_numa_verdict_detail *detail;
     numa_flaw flaw;
     numa_set set;
     int i;
 
-    BUILD_BUG_ON((int)LIBXL_NUMA_VERDICT_BUSIER != NUMA_BUSIER);
+    /* The verdicts have the values of the first flaws. */
+    BUILD_BUG_ON((int)LIBXL_NUMA_VERDICT_HIGHER_NUMBERS != NUMA_HIGHER_NUMBERS);
 
     for (i = 0; i < prediction->num_candidates; i++) {
         if (libxl__nodes_to_mask(&list[i].nodemap) == nodes)
@@ -42,7 +43,17 @@ static int add_candidate(libxl__gc *gc, libxl_numa_prediction *prediction,
     c->cores = set.cores;
     c->diameter = set.diameter;
     c->load = set.pool_cores ? set.load / set.pool_cores : 0;
-    c->verdict = (libxl_numa_verdict)flaw;
+
+    detail = &prediction->details[prediction->num_details++];
+    if (flaw == NUMA_FURTHER_FROM_DEVICES) {
+        c->verdict = LIBXL_NUMA_VERDICT_FURTHER_APART;
+        *detail = LIBXL_NUMA_VERDICT_DETAIL_FURTHER_FROM_DEVICES;
+    } else if (flaw == NUMA_BUSIER) {
+        c->verdict = LIBXL_NUMA_VERDICT_MORE_LOAD;
+        *detail = LIBXL_NUMA_VERDICT_DETAIL_BUSIER;
+    } else {
+        c->verdict = (libxl_numa_verdict)flaw;
+    }
 
     return libxl__mask_to_nodes(gc, nodes, &c->nodemap);
 }
@@ -55,6 +66,8 @@ static int list_candidates(libxl__gc *gc, libxl_numa_prediction *prediction,
 
     prediction->candidates = libxl__calloc(NOGC, 2 * NUMA_MAX_NODES + 1,
                                            sizeof(*prediction->candidates));
+    prediction->details = libxl__calloc(NOGC, 2 * NUMA_MAX_NODES + 1,
+                                        sizeof(*prediction->details));
     rc = add_candidate(gc, prediction, s, choice->best.nodes);
     if (rc) return rc;
 

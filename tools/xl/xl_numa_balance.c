@@ -40,20 +40,20 @@ static void print_domain(const char *before, uint32_t domid)
     free(name);
 }
 
-static const char *why_left_alone(libxl_numa_obstacle obstacle)
+static const char *why_left_alone(libxl_numa_reason obstacle)
 {
     switch (obstacle) {
-    case LIBXL_NUMA_OBSTACLE_PINNED:
+    case LIBXL_NUMA_REASON_PINNED:
         return "it is pinned";
-    case LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY:
+    case LIBXL_NUMA_REASON_SOFT_AFFINITY:
         return "it has a soft affinity";
-    case LIBXL_NUMA_OBSTACLE_CPUPOOL:
+    case LIBXL_NUMA_REASON_CPUPOOL:
         return "its cpupool has no CPU on its nodes";
-    case LIBXL_NUMA_OBSTACLE_NOT_RUN:
+    case LIBXL_NUMA_REASON_NOT_RUN:
         return "it has not run yet";
-    case LIBXL_NUMA_OBSTACLE_NO_NODE_AFFINITY:
+    case LIBXL_NUMA_REASON_NO_NODE_AFFINITY:
         return "it has no node affinity";
-    case LIBXL_NUMA_OBSTACLE_BY_HAND:
+    case LIBXL_NUMA_REASON_BY_HAND:
         return "its nodes were chosen by hand";
     default:
         return obstacle_text(obstacle);

@@ -17,41 +17,41 @@
 #include "xl_numa_move.h"
 #include "xl_utils.h"
 
-const char *obstacle_text(libxl_numa_obstacle obstacle)
+const char *obstacle_text(libxl_numa_reason obstacle)
 {
     static const char *const texts[] = {
-        [LIBXL_NUMA_OBSTACLE_DYING] = "it is being destroyed",
-        [LIBXL_NUMA_OBSTACLE_CONTROL] = "it is the control domain",
-        [LIBXL_NUMA_OBSTACLE_PASSTHROUGH] = "it has passthrough enabled",
-        [LIBXL_NUMA_OBSTACLE_VNUMA] = "it has vNUMA",
-        [LIBXL_NUMA_OBSTACLE_BUILDING] = "it is still being built",
-        [LIBXL_NUMA_OBSTACLE_LOG_DIRTY] =
+        [LIBXL_NUMA_REASON_DYING] = "it is being destroyed",
+        [LIBXL_NUMA_REASON_CONTROL] = "it is the control domain",
+        [LIBXL_NUMA_REASON_PASSTHROUGH] = "it has passthrough enabled",
+        [LIBXL_NUMA_REASON_VNUMA] = "it has vNUMA",
+        [LIBXL_NUMA_REASON_BUILDING] = "it is still being built",
+        [LIBXL_NUMA_REASON_LOG_DIRTY] =
             "it is being migrated or checkpointed",
-        [LIBXL_NUMA_OBSTACLE_PV] = "it is PV, and can move only by migration",
-        [LIBXL_NUMA_OBSTACLE_SHADOW] = "it uses shadow paging",
-        [LIBXL_NUMA_OBSTACLE_NESTED] = "it has nested virtualisation",
-        [LIBXL_NUMA_OBSTACLE_ALTP2M] = "it has altp2m",
-        [LIBXL_NUMA_OBSTACLE_POD] = "it has populate-on-demand memory",
-        [LIBXL_NUMA_OBSTACLE_SHARING] = "it shares memory",
-        [LIBXL_NUMA_OBSTACLE_PAGING] = "its memory is being paged",
-        [LIBXL_NUMA_OBSTACLE_UNSUPPORTED] =
+        [LIBXL_NUMA_REASON_PV] = "it is PV, and can move only by migration",
+        [LIBXL_NUMA_REASON_SHADOW] = "it uses shadow paging",
+        [LIBXL_NUMA_REASON_NESTED] = "it has nested virtualisation",
+        [LIBXL_NUMA_REASON_ALTP2M] = "it has altp2m",
+        [LIBXL_NUMA_REASON_POD] = "it has populate-on-demand memory",
+        [LIBXL_NUMA_REASON_SHARING] = "it shares memory",
+        [LIBXL_NUMA_REASON_PAGING] = "its memory is being paged",
+        [LIBXL_NUMA_REASON_UNSUPPORTED] =
             "this hypervisor cannot move memory",
-        [LIBXL_NUMA_OBSTACLE_CHANGED] =
+        [LIBXL_NUMA_REASON_CHANGED] =
             "its settings were changed meanwhile",
-        [LIBXL_NUMA_OBSTACLE_NO_ROOM] =
+        [LIBXL_NUMA_REASON_NO_ROOM] =
             "the nodes no longer have enough free memory",
-        [LIBXL_NUMA_OBSTACLE_PINNED] =
+        [LIBXL_NUMA_REASON_PINNED] =
             "its pinning keeps its vCPUs off those nodes",
-        [LIBXL_NUMA_OBSTACLE_SOFT_AFFINITY] =
+        [LIBXL_NUMA_REASON_SOFT_AFFINITY] =
             "its soft affinity keeps its vCPUs off those nodes",
-        [LIBXL_NUMA_OBSTACLE_CPUPOOL] =
+        [LIBXL_NUMA_REASON_CPUPOOL] =
             "its cpupool keeps its vCPUs off those nodes",
-        [LIBXL_NUMA_OBSTACLE_PAUSED] = "it is paused, and so cannot suspend",
-        [LIBXL_NUMA_OBSTACLE_DRIVER_DOMAIN] =
+        [LIBXL_NUMA_REASON_PAUSED] = "it is paused, and so cannot suspend",
+        [LIBXL_NUMA_REASON_DRIVER_DOMAIN] =
             "it is a driver domain, whose id must not change",
-        [LIBXL_NUMA_OBSTACLE_VIFNAME] =
+        [LIBXL_NUMA_REASON_VIFNAME] =
             "both of its copies would need the same vifname",
-        [LIBXL_NUMA_OBSTACLE_CONFIG] = "its configuration cannot be read",
+        [LIBXL_NUMA_REASON_CONFIG] = "its configuration cannot be read",
     };
 
     /* A newer Xen may have more reasons. */
@@ -63,9 +63,9 @@ static const char *error_text(int rc)
 {
     switch (rc) {
     case ERROR_NI:
-        return obstacle_text(LIBXL_NUMA_OBSTACLE_UNSUPPORTED);
+        return obstacle_text(LIBXL_NUMA_REASON_UNSUPPORTED);
     case ERROR_NOMEM:
-        return obstacle_text(LIBXL_NUMA_OBSTACLE_NO_ROOM);
+        return obstacle_text(LIBXL_NUMA_REASON_NO_ROOM);
     case ERROR_DOMAIN_NOTFOUND:
         return "it no longer exists";
     default:
@@ -95,8 +95,9 @@ void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
 
     if (rc) {
         printf("Domain %u: the move stopped because %s.\n", domid,
-               report->obstacle ? obstacle_text(report->obstacle)
-                                : error_text(rc));
+               report->obstacle
+               ? obstacle_text((libxl_numa_reason)report->obstacle)
+               : error_text(rc));
         return;
     }
 
@@ -237,7 +238,7 @@ static int move_in_place(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate)
 
 static void print_refusal(uint32_t domid, const libxl_numa_move_check *check)
 {
-    if (check->obstacle == LIBXL_NUMA_OBSTACLE_NO_ROOM)
+    if (check->obstacle == LIBXL_NUMA_REASON_NO_ROOM)
         fprintf(stderr, "Cannot move domain %u: it needs %"PRIu64" MiB there, "
                 "and only %"PRIu64" MiB are free%s.\n", domid,
                 (check->need_memkb + 1023) / 1024, check->free_memkb / 1024,
@@ -245,7 +246,7 @@ static void print_refusal(uint32_t domid, const libxl_numa_move_check *check)
     else
         fprintf(stderr, "Cannot move domain %u because %s%s.\n", domid,
                 obstacle_text(check->obstacle),
-                check->obstacle == LIBXL_NUMA_OBSTACLE_PV ? ": add -m" : "");
+                check->obstacle == LIBXL_NUMA_REASON_PV ? ": add -m" : "");
 }
 
 static int move(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate,

@@ -5,7 +5,7 @@
 #include <libxl.h>
 
 /* Completes the sentence "Cannot move the domain because ...". */
-const char *obstacle_text(libxl_numa_obstacle obstacle);
+const char *obstacle_text(libxl_numa_reason obstacle);
 
 /* Prints what moved, what stayed and why.  rc is that of the move. */
 void print_move_report(uint32_t domid, const libxl_numa_move_report *report,

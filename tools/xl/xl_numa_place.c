@@ -17,10 +17,18 @@
 #include "xl_parse.h"
 #include "xl_utils.h"
 
-static void print_candidate(const libxl_numa_candidate *c)
+static const char *verdict_text(const libxl_numa_prediction *p, int i)
 {
+    return p->details[i]
+           ? libxl_numa_verdict_detail_to_string(p->details[i])
+           : libxl_numa_verdict_to_string(p->candidates[i].verdict);
+}
+
+static void print_candidate(const libxl_numa_prediction *p, int i)
+{
+    const libxl_numa_candidate *c = &p->candidates[i];
     char *nodes = format_nodes(&c->nodemap);
-    char *verdict = xstrdup(libxl_numa_verdict_to_string(c->verdict)), *gap;
+    char *verdict = xstrdup(verdict_text(p, i)), *gap;
 
     while ((gap = strchr(verdict, '_')))
         *gap = ' ';
@@ -33,8 +41,10 @@ static void print_candidate(const libxl_numa_candidate *c)
     free(nodes);
 }
 
-static void json_candidate(yajl_gen json, const libxl_numa_candidate *c)
+static void json_candidate(yajl_gen json, const libxl_numa_prediction *p, int i)
 {
+    const libxl_numa_candidate *c = &p->candidates[i];
+
     yajl_gen_map_open(json);
     json_nodes(json, "nodes", &c->nodemap, NODELIST_MAX_NODES);
     json_number(json, "free_memkb", c->free_memkb);
@@ -43,7 +53,7 @@ static void json_candidate(yajl_gen json, const libxl_numa_candidate *c)
     json_text(json, "vcpus_per_core");
     yajl_gen_double(json, c->load / 1000.0);
     json_text(json, "verdict");
-    json_text(json, libxl_numa_verdict_to_string(c->verdict));
+    json_text(json, verdict_text(p, i));
     yajl_gen_map_close(json);
 }
 
@@ -74,7 +84,7 @@ static void json_prediction(const libxl_domain_config *d_config,
     json_text(json, "candidates");
     yajl_gen_array_open(json);
     for (i = 0; i < p->num_candidates; i++)
-        json_candidate(json, &p->candidates[i]);
+        json_candidate(json, p, i);
     yajl_gen_array_close(json);
     json_nodes(json, "device_nodes", &p->device_nodes, NODELIST_MAX_NODES);
     json_number(json, "dom0_memkb", p->dom0_memkb);
@@ -122,7 +132,7 @@ static void print_prediction(const libxl_domain_config *d_config,
         printf("\n%-16s %10s %6s %9s %11s  %s\n", "Nodes", "Free(MiB)", "Cores",
                "Distance", "VCPUs/core", "Verdict");
     for (i = 0; i < nr; i++)
-        print_candidate(&p->candidates[i]);
+        print_candidate(p, i);
 
     free(devices);
     free(nodes);

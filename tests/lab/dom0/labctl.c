@@ -324,12 +324,8 @@ static int move(const long *arg, int nr)
     uint8_t node = 1 << arg[1];
     libxl_bitmap map = { .size = 1, .map = &node };
     libxl_numa_move_report report;
-    int rc = libxl_domain_move_to_nodes(ctx, arg[0], &map, true, 0, &report,
-                                        NULL);
 
-    printf("%s\n", libxl_numa_obstacle_to_string(report.obstacle));
-
-    return rc;
+    return libxl_domain_move_to_nodes(ctx, arg[0], &map, true, 0, &report, NULL);
 }
 
 /* DOMID GFN MAX_PAGES FLAGS: the hypercall, without libxc. */
