@@ -43,8 +43,11 @@ def test_guests_are_placed_listed_moved_and_balanced(lab, settings):
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_guest_that_it_saved_restores_with_its_settings(lab, strict):
     old = lab("crossed", xen="release", tools="release")
-    xl.create(old, 1, node_affinity=1, memory=8, node_memory="strict" if strict else None)
+    # Paused, it leaves its memory empty, so the image is small enough for the serial port.
+    memory = "strict" if strict else None
+    xl.create(old, 1, flags="-p", node_affinity=1, memory=8, node_memory=memory)
     old.run("xl node-affinity g1 2; lab-save $(xl domid g1) /tmp/guest.img")
+    assert int(old.run("gzip </tmp/guest.img | wc -c")) < 100_000
     image = base64.b64decode(old.run("gzip </tmp/guest.img | base64"))
 
     new = lab("crossed")
