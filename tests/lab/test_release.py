@@ -42,8 +42,8 @@ def test_guests_are_placed_listed_moved_and_balanced(lab, settings):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_guest_that_it_saved_restores_with_its_settings(lab, strict):
-    old = lab("crossed", xen="release", tools="release")
-    # Paused, it leaves its memory empty, so the image is small enough for the serial port.
+    old = lab("crossed", xen="release", tools="release", xen_arguments="bootscrub=idle")
+    # Scrubbed and paused, its memory is empty, so the image is small enough for the serial port.
     memory = "strict" if strict else None
     xl.create(old, 1, flags="-p", node_affinity=1, memory=8, node_memory=memory)
     old.run("xl node-affinity g1 2; lab-save $(xl domid g1) /tmp/guest.img")
