@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -143,23 +143,19 @@ def device_model() -> Files:
     }
 
 
-def stock_xl() -> Files:
-    """In /stock, with its libraries."""
-    usr = build.tools("stock") / "usr"
+def other_xl(flavour: str) -> Files:
+    """In /FLAVOUR, with its libraries. Without LD_LIBRARY_PATH it runs on the host's own."""
+    usr = build.tools(flavour) / "usr"
     files = {"xl": usr / "sbin/xl"} | libraries([usr / "sbin/xl"], usr / "lib")
-    return {f"stock/{Path(n).name}": path for n, path in files.items() if path.is_relative_to(usr)}
+    ours = {name: path for name, path in files.items() if path.is_relative_to(usr)}
+    return {f"{flavour}/{Path(name).name}": path for name, path in ours.items()}
 
 
-def release_xl() -> Files:
-    """Without its libraries: it is a program that was built against the last release."""
-    return {"usr/bin/release-xl": build.tools("release") / "usr/sbin/xl"}
-
-
-EXTRAS = {
+EXTRAS: dict[str, Callable[[], Files]] = {
     "linux": linux_guest,
     "workloads": workloads,
-    "stock-xl": stock_xl,
-    "release-xl": release_xl,
+    "stock-xl": lambda: other_xl("stock"),
+    "release-xl": lambda: other_xl("release"),
     "qemu": device_model,
 }
 

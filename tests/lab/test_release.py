@@ -1,6 +1,5 @@
 """What worked with the last release works now. Run these with `make check-release`."""
 
-import base64
 import json
 
 import pytest
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.release
 def test_guests_are_placed_listed_moved_and_balanced(lab, settings):
     host = lab(reuse=False, **settings)
     if "extras" in settings:
-        host.run("mv /usr/bin/release-xl /usr/sbin/xl")
+        host.run("cp /release/xl /usr/sbin/xl")
 
     assert "node" in xl.place(host).lower()
     xl.create(host, 1)
@@ -42,22 +41,19 @@ def test_guests_are_placed_listed_moved_and_balanced(lab, settings):
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_guest_that_it_saved_restores_with_its_settings(lab, strict):
-    old = lab("crossed", xen="release", tools="release", xen_arguments="bootscrub=idle")
-    # Scrubbed and paused, its memory is empty, so the image is small enough for the serial port.
-    memory = "strict" if strict else None
-    xl.create(old, 1, flags="-p", node_affinity=1, memory=8, node_memory=memory)
-    old.run("xl node-affinity g1 2; lab-save $(xl domid g1) /tmp/guest.img")
-    assert int(old.run("gzip </tmp/guest.img | wc -c")) < 100_000
-    image = base64.b64decode(old.run("gzip </tmp/guest.img | base64"))
+    host = lab("crossed", extras=("release-xl",))
+    config = xl.load_config(1, node_affinity=1, memory=8, node_memory="strict" if strict else None)
+    host.run(
+        "export PATH=/release:$PATH LD_LIBRARY_PATH=/release;"
+        f"{xl.create_command(config)} && xl node-affinity g1 2 &&"
+        "lab-save $(xl domid g1) /tmp/guest.img"
+    )
+    assert xl.domains(host) == []
 
-    new = lab("crossed")
-    for start in range(0, len(image), 1500):
-        text = base64.b64encode(image[start : start + 1500]).decode()
-        new.run(f"echo {text} | base64 -d >>/tmp/guest.img.gz")
-    new.run("gunzip /tmp/guest.img.gz && xl restore -ep /tmp/guest.img")
+    host.run("xl restore -ep /tmp/guest.img")
 
-    listed = xl.listed(new, "g1")
-    (domain,) = json.loads(new.run("xl list -l g1"))
+    listed = xl.listed(host, "g1")
+    (domain,) = json.loads(host.run("xl list -l g1"))
     assert (listed["nodes"], listed["placement"]) == ([2], "hand")
-    assert list(xl.pages_by_node(new, "g1")) == [2]
+    assert list(xl.pages_by_node(host, "g1")) == [2]
     assert (domain["config"]["c_info"].get("xsdata") == {"node-memory": "strict"}) == strict
