@@ -5,7 +5,7 @@ FLAVOUR          ?= patched
 INSTALL_PACKAGES ?= yes
 install = $(if $(filter yes,$(INSTALL_PACKAGES)),@scripts/install-packages $(1))
 VENV := build/venv
-TESTING := python3-matplotlib valgrind sysbench abigail-tools dpkg-dev
+TESTING := python3-matplotlib python3-scipy valgrind sysbench abigail-tools dpkg-dev
 # What Debian's xen package needs beyond our own build.
 PACKAGING := build-essential debhelper dh-exec dh-python file rdfind lsb-release bcc gcc-multilib \
 	libext2fs-dev seabios libaio-dev pkg-config libzstd-dev pandoc ocaml ocaml-findlib
@@ -35,7 +35,7 @@ test: packages ## run the tests [ARGS='-k pool']
 test-slow: ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
-bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|placement|balance ACCEL=kvm]
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|hosts|placement|balance ACCEL=kvm]
 	$(call install,$(TESTING))
 	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') \
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
@@ -53,7 +53,7 @@ fuzz: packages ## libFuzzer on the parser of node lists, for a minute
 	cd build/fuzz && ./nodelist -max_total_time=60 -max_len=200 -verbosity=0 -print_final_stats=1 corpus
 
 lint: packages ## ruff, mypy and shellcheck
-	$(call install,python3-matplotlib python3-venv shellcheck)
+	$(call install,python3-matplotlib python3-scipy python3-venv shellcheck)
 	@test -x $(VENV)/bin/pip || $(PYTHON) -m venv --system-site-packages $(VENV)
 	@$(VENV)/bin/pip install --quiet --requirement requirements-lint.txt
 	$(VENV)/bin/ruff check

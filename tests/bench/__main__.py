@@ -4,10 +4,11 @@ import argparse
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from fnmatch import fnmatch
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,16 +16,18 @@ from scripts.common import BUILD, JOBS, Failure, command_line, say
 from tests.bench import (
     balance_policy,
     balancing,
+    bursty,
     nested,
     overhead,
     placement,
+    random_hosts,
     report,
     simulated,
     stored,
 )
 from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
-from tests.bench.results import FORMAT, RUNS, Result
+from tests.bench.results import FORMAT, RUNS
 from tests.lab import hardware
 from tests.lab.qemu import Machine
 from tests.sim.program import program
@@ -45,6 +48,15 @@ def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
             left = (now - start) / done * (total - done)
             say(f"{what}: {done} of {total}, about {left:.0f} s left")
         yield item
+
+
+def in_parallel(what: str, function: Callable[..., T], jobs: Sequence[Iterable[object]]) -> list[T]:
+    with ThreadPoolExecutor(JOBS) as pool:
+        return list(progress(what, pool.map(lambda job: function(*job), jobs), len(jobs)))
+
+
+def flat(lists: Iterable[Iterable[T]]) -> list[T]:
+    return list(chain.from_iterable(lists))
 
 
 def write(folder: Path, part: str, missed: Sequence[str] | None, **data: object) -> None:
@@ -84,30 +96,45 @@ def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None
     program("patched")
     settings = [(sched, option) for sched in scheds for option in OPTIONS[sched]]
     jobs = [(case, *setting, *run) for setting in settings for case in cases for run in RUNS]
-    wakes, counts = [], []
+    wakes, scaled = [], []
     if len(cases) == len(CASES):
-        wakes = [(case, *setting) for setting in settings for case in overhead.LATENCY_CASES]
-        counts = [
-            (overhead.scaled_case(cpus, load), sched, homes)
+        wakes = [(name, " ".join(each).strip()) for each in settings for name in bursty.LOADS]
+        scaled = [
+            (overhead.scaled_case(cpus, load), sched)
             for sched in scheds
-            for homes in (False, True)
             for load in overhead.LOADS
             for cpus in (16, 64, 256)
         ]
-    with ThreadPoolExecutor(JOBS) as pool:
-        done = pool.map(lambda job: simulated.result(*job), jobs)
-        results: list[Result] = list(progress("Simulator", done, len(jobs)))
-        timed = pool.map(lambda job: overhead.wake_latency(*job), wakes)
-        latency = list(progress("Wake latency", timed, len(wakes)))
-        counted = pool.map(lambda job: overhead.instructions(*job), counts)
-        instructions = list(progress("Instructions", counted, len(counts)))
+        for flavour in ("stock", "patched"):
+            program(flavour, count_stores=True)
 
+    results = in_parallel("Simulator", simulated.result, jobs)
+    counts = [(*job, homes) for homes in (False, True) for job in scaled]
+    costs = {
+        "latency": flat(in_parallel("Wake latency", bursty.latencies, wakes)),
+        "instructions": in_parallel("Instructions", overhead.instructions, counts),
+        "moves": flat(in_parallel("Moves", bursty.moves, wakes)),
+        "sharing": flat(in_parallel("Locks and lines", overhead.sharing, scaled)),
+    }
     missed = report.all_misses(results) + [
-        f"{c.name}: {c.ratio:.3f} times stock, over {c.limit}"
-        for c in latency + instructions
+        f"{what}, {c.name}: {c.ours:.0f} against stock's {c.stock:.0f}, over {c.limit} times"
+        for what, comparisons in costs.items()
+        for c in comparisons
         if c.ratio > c.limit
     ]
-    write(folder, "sim", missed, results=results, latency=latency, instructions=instructions)
+    write(folder, "sim", missed, results=results, **costs)
+
+
+def on_random_hosts(scheds: Sequence[str], seeds: range, folder: Path) -> None:
+    program("stock")
+    program("patched")
+    summaries = [
+        random_hosts.summary(
+            in_parallel(f"Random hosts, {sched}", random_hosts.trial, [(s, sched) for s in seeds])
+        )
+        for sched in scheds
+    ]
+    write(folder, "hosts", flat(each.misses for each in summaries), summaries=summaries)
 
 
 def time_placement(folder: Path) -> None:
@@ -132,9 +159,11 @@ def with_balancer(scheds: Sequence[str], folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--case", default="*", help="a name, or a pattern with *")
+    parser.add_argument("--case", default="*", help="names or patterns with *, with commas between")
     parser.add_argument("--sched", choices=SCHEDULERS)
-    parser.add_argument("--part", choices=("lab", "sim", "placement", "balance"))
+    parser.add_argument("--part", choices=("lab", "sim", "hosts", "placement", "balance"))
+    parser.add_argument("--first-seed", type=int, default=0, help="of the random hosts")
+    parser.add_argument("--hosts", type=int, default=random_hosts.HOSTS, help="how many of them")
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
     parser.add_argument("--out", type=Path, default=BUILD / "bench")
@@ -145,9 +174,13 @@ def main() -> None:
         print(stored.tables(stored.load(args.show)))
         return
 
-    cases = [case for case in CASES if fnmatch(case.name, args.case)]
-    if not cases:
-        raise Failure(f"no case is {args.case!r}; there are {', '.join(c.name for c in CASES)}")
+    patterns = [pattern.strip() for pattern in args.case.split(",")]
+    for pattern in patterns:
+        if not any(fnmatch(case.name, pattern) for case in CASES):
+            raise Failure(f"no case is {pattern!r}; there are {', '.join(c.name for c in CASES)}")
+    if args.hosts < 1:
+        raise Failure(f"--hosts must be at least 1, not {args.hosts}")
+    cases = [case for case in CASES if any(fnmatch(case.name, each) for each in patterns)]
     scheds = [args.sched] if args.sched else SCHEDULERS
     args.out.mkdir(parents=True, exist_ok=True)
     if args.accel == "kvm":
@@ -159,6 +192,8 @@ def main() -> None:
     if args.part in (None, "sim"):
         in_simulator(cases, scheds, args.out)
     everything = not args.part and args.case == "*"
+    if everything or args.part == "hosts":
+        on_random_hosts(scheds, range(args.first_seed, args.first_seed + args.hosts), args.out)
     if everything or args.part == "placement":
         time_placement(args.out)
     if everything or args.part == "balance":

@@ -24,7 +24,7 @@ class Guest:
 @dataclass(frozen=True)
 class Case:
     name: str
-    kind: Literal["even", "uneven", "sleeping"]
+    kind: Literal["even", "uneven", "sleeping", "crowded-cores"]
     shape: Shape
     guests: tuple[Guest, ...]
 
@@ -38,6 +38,7 @@ def on(node: int, count: int, **settings: int) -> tuple[Guest, ...]:
 
 
 TWO = Shape((8, 8), (1024, 1280), grouped(2, 1, 0, 20))
+SMT = TWO.with_cpus(4).with_smt()
 CROSSED = SHAPES["crossed"].with_cpus(4)
 SUB_NUMA = SHAPES["sub-numa"].with_cpus(4)
 EIGHT = SHAPES["eight-node"]
@@ -51,6 +52,9 @@ CASES = (
     Case("caps", "even", TWO, spread(4, cap=50) + spread(10)),
     Case("sleeping-light", "sleeping", TWO, spread(10, burst_ms=20, sleep_ms=30)),
     Case("sleeping-overload", "sleeping", TWO, spread(16, burst_ms=30, sleep_ms=10)),
+    Case("smt-even-4", "even", SMT, spread(4)),
+    Case("smt-even-8", "even", SMT, spread(8)),
+    Case("smt-4+0", "crowded-cores", SMT, on(0, 4)),
     Case("crossed-12", "even", CROSSED, spread(12, 4)),
     Case("crossed-uneven", "uneven", CROSSED, on(0, 4) + on(1, 1)),
     Case("sub-numa-12", "even", SUB_NUMA, spread(12, 4)),

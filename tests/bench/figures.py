@@ -13,7 +13,7 @@ Rates = Mapping[tuple[int, int, int], float]
 @dataclass(frozen=True)
 class Figures:
     local: float  # share of the work done on its page's node
-    ceiling: float  # the most that a fair schedule without idle time could have local
+    ceiling: float  # the most that a fair schedule without idle cores could have local
     throughput: float  # modelled work units a second
     unfairness: float  # the largest gap between a busy guest's CPU time and its fair share
     idle: float  # share of the pCPUs' time not spent on work
@@ -30,16 +30,14 @@ def fair_shares(capacity: float, weights: Sequence[float], wants: Sequence[float
     return shares
 
 
-def figures(case: Case, rates: Rates) -> Figures:
+def figures(case: Case, rates: Rates, cpus: Sequence[float]) -> Figures:
+    """`cpus` has the number of pCPUs that each guest has kept busy."""
     shape, guests = case.shape, case.guests
-    cpus = [0.0] * len(guests)
     away_work = away_time = 0.0
-    for (index, cpu_node, page_node), rate in rates.items():
-        time = rate * unit_cost(shape.distances[cpu_node][page_node])
-        cpus[index] += time
+    for (_, cpu_node, page_node), rate in rates.items():
         if cpu_node != page_node:
             away_work += rate
-            away_time += time
+            away_time += rate * unit_cost(shape.distances[cpu_node][page_node])
     work = sum(rates.values())
 
     wants = [
@@ -58,7 +56,9 @@ def figures(case: Case, rates: Rates) -> Figures:
     entitled = dict.fromkeys(shape.nodes, 0.0)
     for guest, share in zip(guests, fair, strict=True):
         entitled[guest.node] += share
-    excess = sum(max(0, share - shape.cpus[node]) for node, share in entitled.items())
+    # While the host has a core for each, vCPUs leave their home sooner than share one.
+    each = shape.threads if sum(fair) <= sum(shape.cpus) / shape.threads else 1
+    excess = sum(max(0, share - shape.cpus[node] / each) for node, share in entitled.items())
     home_work = (sum(fair) - excess) / unit_cost(10)
     away_cost = away_time / away_work if away_work else unit_cost(20)
 

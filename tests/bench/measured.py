@@ -9,11 +9,12 @@ import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from contextlib import ExitStack
+from itertools import groupby, product
 from pathlib import Path
 
 from tests.bench.cases import Case, Guest
-from tests.bench.figures import figures
+from tests.bench.figures import Figures, figures
 from tests.bench.results import Result
 from tests.lab import xl
 from tests.lab.host import Host, boot
@@ -45,11 +46,23 @@ class CoreUse:
         return 1 - (_idle_seconds() - self._idle) / supply
 
 
-def windows(host: Host, seconds: float) -> list[Work]:
+def window(host: Host, seconds: float) -> Work | None:
     """Nothing if QEMU, with whatever else runs here, needed more than the real cores could give."""
     use = CoreUse()
-    work = [host.ledger.measure(seconds) for _ in range(WINDOWS)]
-    return work if use.share() < STARVED else []
+    work = host.ledger.measure(seconds)
+    return work if use.share() < STARVED else None
+
+
+def figures_of(case: Case, windows: Sequence[Work]) -> Figures:
+    """The guests of the windows are numbered as the case's, from 0."""
+    rates: dict[tuple[int, int, int], float] = defaultdict(float)
+    cpus = [0.0] * len(case.guests)
+    for work in windows:
+        for cell, units in work.units.items():
+            rate = units / work.seconds / len(windows)
+            rates[cell.guest, cell.cpu_node, cell.page_node] += rate
+            cpus[cell.guest] += rate * cell.seconds(case.shape)
+    return figures(case, rates, cpus)
 
 
 class Bench:
@@ -89,7 +102,7 @@ class Bench:
     def _labctl(self, command: str, *arguments: int) -> None:
         self.host.run(f"labctl {command} {' '.join(map(str, arguments))}")
 
-    def run(self, case: Case, mode: str, start: str, seconds: float) -> Result:
+    def run(self, case: Case, mode: str, start: str, seconds: float) -> Work | None:
         numbers = self._prepare(case.guests, mode)
         if start == "fresh":
             self._labctl("unpause", *numbers)
@@ -99,21 +112,12 @@ class Bench:
             self._labctl("stagger", 1_000_000 // len(order), *hog, *order)
             self._labctl("pause", *hog)
         time.sleep(SETTLE_SECONDS)
-        attempts = (windows(self.host, seconds) for _ in range(ATTEMPTS))
-        work = next(filter(None, attempts), [])
+        work = next(filter(None, (window(self.host, seconds) for _ in range(ATTEMPTS))), None)
         self._labctl("pause", *numbers)
-
-        def rates(some: Sequence[Work]) -> dict[tuple[int, int, int], float]:
-            result: dict[tuple[int, int, int], float] = defaultdict(float)
-            for window in some:
-                for cell, units in window.units.items():
-                    key = (numbers.index(cell.guest), cell.cpu_node, cell.page_node)
-                    result[key] += units / window.seconds / len(some)
-            return result
-
-        each = [figures(case, rates([window])) for window in work]
-        overall = figures(case, rates(work)) if work else None
-        return Result(case.name, self.host.machine.sched, mode, start, each, overall)
+        if not work:
+            return None
+        units = {c._replace(guest=numbers.index(c.guest)): n for c, n in work.units.items()}
+        return Work(units, work.seconds)
 
 
 def measure(
@@ -123,12 +127,26 @@ def measure(
     seconds: float,
     tools: str = "",
 ) -> Iterator[Result]:
-    """Ours runs on patched Xen and the other modes on stock, each with its own tools by default."""
-    for shape, group in groupby(cases, lambda case: case.shape):
-        its_cases = list(group)
-        for xen, its_runs in groupby(runs, lambda run: "patched" if run[0] == "ours" else "stock"):
-            with boot(Machine(shape, sched, xen, tools or xen)) as host:
-                bench = Bench(host)
-                for mode, start in its_runs:
-                    for case in its_cases:
-                        yield bench.run(case, mode, start, seconds)
+    """Ours runs on patched Xen and the other modes on stock, each with its own tools by default.
+
+    The speed of the real machine drifts, so both hosts are up, and the runs take turns. Throughput
+    is compared from a fresh start, so one window is enough after a scrambled one.
+    """
+    xens = {mode: "patched" if mode == "ours" else "stock" for mode, _ in runs}
+    for shape, its_cases in groupby(cases, lambda case: case.shape):
+        with ExitStack() as stack:
+            benches = {
+                xen: Bench(stack.enter_context(boot(Machine(shape, sched, xen, tools or xen))))
+                for xen in dict.fromkeys(xens.values())
+            }
+            for case in its_cases:
+                windows: dict[tuple[str, str], list[Work | None]] = defaultdict(list)
+                for turn, (mode, start) in product(range(WINDOWS), runs):
+                    if start == "fresh" or not turn:
+                        work = benches[xens[mode]].run(case, mode, start, seconds)
+                        windows[mode, start].append(work)
+                for (mode, start), all_windows in windows.items():
+                    good = [work for work in all_windows if work]
+                    each = [figures_of(case, [work]) for work in good]
+                    overall = figures_of(case, good) if good else None
+                    yield Result(case.name, sched, mode, start, each, overall)

@@ -1,27 +1,20 @@
-"""What the policy costs, in the simulator: wake latency, and instructions a decision."""
+"""What the policy costs, in the simulator: instructions, locks and cache lines a decision."""
 
+import math
 import re
-import statistics
 import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from scripts.common import run
-from tests.bench.cases import TWO, Case, on, spread
+from tests.bench.cases import Case, on, spread
 from tests.bench.simulated import Host, prepare
 from tests.lab.shapes import Shape, grouped
 from tests.sim.program import program
 
 LIGHT = {"burst_ms": 1, "sleep_ms": 9}
 LOADS = ("busy", "light", "overload", "uneven")
-LATENCY_CASES = (
-    Case("light", "sleeping", TWO, spread(16, **LIGHT)),
-    Case("half-load", "sleeping", TWO, spread(16, burst_ms=2, sleep_ms=6)),
-    Case("light-beside-busy", "sleeping", TWO, spread(4, **LIGHT) + spread(10)),
-    Case("light-in-full-home", "sleeping", TWO, on(0, 2, **LIGHT) + on(0, 5)),
-    Case("overload", "sleeping", TWO, spread(16, burst_ms=30, sleep_ms=10)),
-)
 
 
 @dataclass(frozen=True)
@@ -33,21 +26,9 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
+        if not self.stock:
+            return math.inf if self.ours else 1
         return self.ours / self.stock
-
-
-def wake_latency(case: Case, sched: str, option: str) -> Comparison:
-    """The 99th percentile in microseconds: the median of five seeds, 20 simulated seconds each."""
-
-    def p99(mode: str, seed: int) -> float:
-        script = prepare(case, sched, mode, "fresh", Host(seed=seed, options=option.split()))
-        script.measure(20_000)
-        return script.play()[0].latency_p99 / 1000
-
-    stock, ours = (
-        statistics.median(p99(mode, seed) for seed in range(1, 6)) for mode in ("stock", "ours")
-    )
-    return Comparison(f"{sched} {option}".strip() + f", {case.name}", stock, ours, 1.1)
 
 
 def scaled_case(cpus: int, load: str) -> Case:
@@ -80,7 +61,7 @@ def profile(case: Case, sched: str, mode: str, flavour: str) -> dict[str, float]
         (report,) = script.play(
             "valgrind", "--tool=callgrind", f"--callgrind-out-file={out}", "--compress-strings=no",
             "--compress-pos=no", "--zero-before=sim_start_counting", "--separate-recs=1",
-            "--toggle-collect=guests_report", "--collect-atstart=yes",
+            "--toggle-collect=report_print", "--collect-atstart=yes",
         )  # fmt: skip
         text = out.read_text()
 
@@ -99,5 +80,23 @@ def instructions(case: Case, sched: str, homes: bool) -> Comparison:
         sum(profile(case, sched, mode if homes else "none", flavour).values())
         for mode, flavour in (("stock", "stock"), ("ours", "patched"))
     )
-    kind, limit = ("homes", 1.15) if homes else ("no home", 1.02)
+    kind, limit = ("homes", 1.1) if homes else ("no home", 1.02)
     return Comparison(f"{sched}, {kind}, {case.name}", stock, ours, limit)
+
+
+def sharing(case: Case, sched: str) -> list[Comparison]:
+    """Locks and written cache lines that pass between nodes, in a thousand decisions."""
+
+    def counts(mode: str) -> tuple[float, float]:
+        script = prepare(case, sched, mode, "fresh", Host(), settle_ms=1000)
+        script.measure(1000)
+        (report,) = script.play(count_stores=True)
+        thousands = report.decisions / 1000
+        return report.remote_locks / thousands, report.remote_lines / thousands
+
+    return [
+        Comparison(f"{sched}, {what}, {case.name}", stock, ours, 1.25)
+        for what, stock, ours in zip(
+            ("locks", "lines"), counts("stock"), counts("ours"), strict=True
+        )
+    ]

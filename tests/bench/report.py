@@ -11,6 +11,7 @@ from tests.bench.balancing import STEP_SECONDS, Crowded, Shifting
 from tests.bench.cases import CASES, MODES
 from tests.bench.nested import WORKLOADS, Score
 from tests.bench.overhead import Comparison
+from tests.bench.random_hosts import Summary
 from tests.bench.results import RUNS, Result, misses
 
 TITLES = {"none": "no affinity", "pinned": "pinned", "stock": "stock", "ours": "this series"}
@@ -127,6 +128,22 @@ def plot_balancing(shifts: Sequence[Shifting], path: Path) -> None:
 def comparisons(what: str, rows: Sequence[Comparison]) -> str:
     cells = [[c.name, f"{c.stock:.0f}", f"{c.ours:.0f}", f"{c.ratio:.3f}"] for c in rows]
     return table([what, "stock", "this series", "ratio"], cells)
+
+
+def random_hosts(summaries: Sequence[Summary]) -> str:
+    work = [
+        [s.sched, name, *(f"{ratio:.3f}" for ratio in ratios)]
+        for s in summaries
+        for name, ratios in s.work.items()
+    ]
+    over = [
+        [s.sched, name, f"{n} of {of}"] for s in summaries for name, (n, of) in s.over_limit.items()
+    ]
+    return (
+        "### Random hosts\n\n"
+        + table(["", "modelled work, relative to", "least", "median", "most"], work)
+        + table(["", "figure, and its limit", "hosts over the limit"], over)
+    )
 
 
 def plot(results: Sequence[Result], path: Path) -> None:

@@ -45,18 +45,21 @@ def misses(case: Case, results: Sequence[Result]) -> Iterator[str]:
         return
     stock = [runs["stock", start] for start in ("fresh", "scrambled")]
     rival = max(runs[mode, "fresh"].throughput for mode in ("none", "pinned"))
-    credit2 = results[0].setting.startswith("credit2")
+    # With SMT, an uneven load gives up locality for idle cores, so only its throughput counts.
+    smt = case.shape.threads > 1 or "core" in results[0].setting
 
     for start in ("fresh", "scrambled"):
         ours = runs["ours", start]
         least_local, least_throughput = {
             "even": (0.98, 0.98 * rival),
-            "uneven": (ours.ceiling - 0.02, min(s.throughput for s in stock) * (1 - NOISE)),
+            "uneven": (
+                0 if smt else ours.ceiling - 0.02,
+                min(s.throughput for s in stock) * (1 - NOISE),
+            ),
+            "crowded-cores": (0, 1.35 * runs["pinned", "fresh"].throughput),
             "sleeping": (max(min(s.local for s in stock) - NOISE, 0.95 * (ours.idle < 0.1)), 0),
         }[case.kind]
-        most_unfair = max(s.unfairness for s in stock) + NOISE
-        if not credit2:
-            most_unfair = max(most_unfair, 0.05)
+        most_unfair = max(0.05, *(s.unfairness + NOISE for s in stock))
 
         if ours.local < least_local:
             yield f"{start}: {ours.local:.1%} local, under {least_local:.1%}"

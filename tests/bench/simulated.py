@@ -3,6 +3,8 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from typing import TypedDict
 
 from tests.bench.cases import Case
@@ -16,7 +18,6 @@ HOG = 1090
 
 class Host(TypedDict, total=False):
     options: Sequence[str]
-    threads: int
     seed: int
 
 
@@ -60,14 +61,20 @@ def prepare(
 
 
 def figures_of(case: Case, mode: str, report: Report, seconds: float) -> Figures:
+    """A vCPU's work is divided among the nodes by its time and its speed on each."""
     rates: dict[tuple[int, int, int], float] = defaultdict(float)
+    cpus = [0.0] * len(case.guests)
     for vcpu in report.vcpus:
         pages = case.shape.nodes if mode == "none" else [case.guests[vcpu.guest - 1].node]
-        for node, time in enumerate(vcpu.time):
-            costs = sum(unit_cost(case.shape.distances[node][page]) for page in pages)
-            for page in pages:
-                rates[vcpu.guest - 1, node, page] += time / 1e9 / seconds / costs
-    return figures(case, rates)
+        done = [
+            time / sum(unit_cost(case.shape.distances[node][page]) for page in pages)
+            for node, time in enumerate(vcpu.time)
+        ]
+        rate = vcpu.work / 1e9 / seconds / unit_cost(10)
+        for node, page in product(case.shape.nodes, pages):
+            rates[vcpu.guest - 1, node, page] += rate * done[node] / (sum(done) or 1) / len(pages)
+        cpus[vcpu.guest - 1] += sum(vcpu.time) / 1e9 / seconds
+    return figures(case, rates, cpus)
 
 
 def simulate(
@@ -86,6 +93,7 @@ def simulate(
 
 def result(case: Case, sched: str, option: str, mode: str, start: str) -> Result:
     """Thirty seconds: long enough for credit's shares to even out."""
-    host = Host(options=option.split(), threads=2 if "core" in option else 1)
-    overall, _ = simulate(case, sched, mode, start, host, seconds=30)
+    if "core" in option:
+        case = replace(case, shape=replace(case.shape, threads=2))
+    overall, _ = simulate(case, sched, mode, start, Host(options=option.split()), seconds=30)
     return Result(case.name, f"{sched} {option}".strip(), mode, start, [overall], overall)

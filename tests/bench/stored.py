@@ -11,6 +11,7 @@ from tests.bench.balancing import Crowded, Shifting
 from tests.bench.figures import Figures
 from tests.bench.nested import Score
 from tests.bench.overhead import Comparison
+from tests.bench.random_hosts import Summary
 from tests.bench.results import FORMAT, Result
 
 
@@ -27,6 +28,9 @@ RECORDS: dict[str, Callable[..., object]] = {
     "results": _result,
     "latency": Comparison,
     "instructions": Comparison,
+    "moves": Comparison,
+    "sharing": Comparison,
+    "summaries": Summary,
     "crowded": Crowded,
     "shifting": Shifting,
     "scores": Score,
@@ -52,6 +56,12 @@ def tables(data: dict[str, Any]) -> str:
         text += "### Wake latency\n\n" + report.comparisons("99th percentile, µs", data["latency"])
         text += "### Instructions\n\n"
         text += report.comparisons("instructions a decision", data["instructions"])
+    if "moves" in data:
+        text += "### Moves between nodes\n\n" + report.comparisons("a second", data["moves"])
+        text += "### Locks and cache lines that pass between nodes\n\n"
+        text += report.comparisons("in 1,000 decisions", data["sharing"])
+    if "summaries" in data:
+        text += report.random_hosts(data["summaries"])
     if "scores" in data:
         text += report.scores(data["scores"])
     if "milliseconds" in data:

@@ -25,7 +25,7 @@ def test_fair_shares_pass_on_what_a_guest_cannot_use():
 def test_figures_of_pinning_on_an_uneven_load():
     rates = {(guest, 0, 0): 500 for guest in range(8)} | {(g, 1, 1): 1000 for g in range(8, 12)}
 
-    result = figures(BY_NAME["uneven-8+4"], rates)
+    result = figures(BY_NAME["uneven-8+4"], rates, [1] * 8 + [2] * 4)
 
     assert (result.local, result.throughput, result.idle) == (1, 8000, 0)
     assert result.unfairness == pytest.approx(0.5)
@@ -57,7 +57,7 @@ def test_a_starved_run_is_rejected(lab):
     host = lab()
     hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(JOBS)]
     try:
-        assert measured.windows(host, 0.2) == []
+        assert measured.window(host, 0.6) is None
     finally:
         for hog in hogs:
             hog.kill()
@@ -75,7 +75,7 @@ def test_one_case_runs_alone(tmp_path):
 def test_instructions_are_counted_for_xens_functions_alone():
     costs = overhead.profile(overhead.scaled_case(16, "busy"), "credit", "ours", "patched")
 
-    assert costs["steal_by_home"] > 10
+    assert costs["plan_nodes"] > 10
     assert "pcpu" not in costs
     assert 500 < sum(costs.values()) < 10_000
 

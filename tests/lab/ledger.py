@@ -14,7 +14,9 @@ from tests.lab.shapes import Shape
 
 # As in native/work.h and native/plugin.c.
 GUESTS, VCPUS, MAX_NODES, MAX_CPUS = 128, 16, 64, 64
-HEADER = 2 + MAX_NODES + MAX_CPUS * MAX_NODES
+HEADER = 3 + MAX_NODES + MAX_CPUS * MAX_NODES
+# How much longer a unit takes while the core's other thread works. So two threads do 1.25 of one.
+SHARED_COST = 1.6
 
 
 def unit_cost(distance: int) -> float:
@@ -28,6 +30,11 @@ class Cell(NamedTuple):
     cpu: int
     cpu_node: int
     page_node: int
+    shared: bool = False  # the core's other thread was working
+
+    def seconds(self, shape: Shape) -> float:
+        cost = unit_cost(shape.distances[self.cpu_node][self.page_node])
+        return cost * SHARED_COST if self.shared else cost
 
 
 @dataclass(frozen=True)
@@ -64,8 +71,7 @@ class Work:
         """Over the nodes: the share of the time spent there, times that of the pages there."""
         seconds: dict[int, float] = defaultdict(float)
         for cell, count in self.units.items():
-            cost = unit_cost(shape.distances[cell.cpu_node][cell.page_node])
-            seconds[cell.cpu_node] += count * cost
+            seconds[cell.cpu_node] += count * cell.seconds(shape)
         return sum(t * self.pages_on(node) for node, t in seconds.items()) / sum(seconds.values())
 
     def by(self, field: str) -> Counter[int]:
@@ -83,16 +89,18 @@ class Ledger:
     def __init__(self, path: Path, shape: Shape) -> None:
         self._node_of_cpu = shape.node_of_cpu
         self._nodes = len(shape.nodes)
-        # QEMU 7.2 adds a node's base address twice; tests/test_lab.py checks this against Xen.
+        self._row = 8 * 2 * len(self._node_of_cpu) * self._nodes  # bytes for one vCPU
+        # QEMU 7.2 adds a node's base address twice; test_rig.py checks this against Xen.
         ends = (
             2 * end - size for end, size in zip(accumulate(shape.memory), shape.memory, strict=True)
         )
-        header = [len(self._node_of_cpu), self._nodes, *_padded((e << 20 for e in ends), MAX_NODES)]
+        header = [len(self._node_of_cpu), self._nodes, int(100 * SHARED_COST) * (shape.threads > 1)]
+        header += _padded((end << 20 for end in ends), MAX_NODES)
         for node in self._node_of_cpu:
             header += _padded((int(unit_cost(d) * 1e9) for d in shape.distances[node]), MAX_NODES)
         with path.open("w+b") as file:
             file.write(array("Q", header))
-            file.truncate(8 * (HEADER + GUESTS * VCPUS * len(self._node_of_cpu) * self._nodes))
+            file.truncate(8 * HEADER + GUESTS * VCPUS * self._row)
             self._map = mmap.mmap(file.fileno(), 0)
 
     def measure(self, seconds: float) -> Work:
@@ -101,13 +109,15 @@ class Ledger:
         end, after = time.monotonic(), self._map[8 * HEADER :]
 
         units = {}
-        row = 8 * len(self._node_of_cpu) * self._nodes
+        row = self._row
         for slot in range(GUESTS * VCPUS):
             old, new = (data[slot * row : (slot + 1) * row] for data in (before, after))
             if old == new:
                 continue
             for index, (a, b) in enumerate(zip(array("Q", old), array("Q", new), strict=True)):
                 if b > a:
-                    cpu, node = divmod(index, self._nodes)
-                    units[Cell(*divmod(slot, VCPUS), cpu, self._node_of_cpu[cpu], node)] = b - a
+                    cpu, node = divmod(index // 2, self._nodes)
+                    guest, vcpu = divmod(slot, VCPUS)
+                    cell = Cell(guest, vcpu, cpu, self._node_of_cpu[cpu], node, bool(index % 2))
+                    units[cell] = b - a
         return Work(units, end - start)

@@ -75,6 +75,26 @@ def test_a_large_guest_fills_its_home_and_then_the_nearest_node(lab, sched):
     assert work.ran_on(3) == pytest.approx(0.5, abs=0.05)
 
 
+def test_only_a_cpupool_with_a_home_is_planned_and_the_dump_shows_it(lab):
+    host = lab("crossed", reuse=False)
+    host.run(
+        "xl cpupool-cpu-remove Pool-0 node:2,node:3 &&"
+        """xl cpupool-create 'name="far"' 'cpus="node:2,node:3"'"""
+    )
+    xl.create(host, 1, node_affinity="all", vcpus=1)
+    xl.create(host, 2, node_affinity=3, vcpus=1, pool="far")
+    time.sleep(1)
+
+    _, first, second = re.split(r"Cpupool \d+:", host.debug_key("r"))
+
+    assert "Node plan" not in first
+    assert re.search(r"d2v0: home=\{3\} on=3 planned=3 demand=100%", second)
+
+    host.run("xl destroy g2; sleep 1")
+
+    assert "Node plan" not in host.debug_key("r").rpartition("Cpupool 0:")[2]
+
+
 def test_the_scheduler_dump_survives_a_free_cpu(lab):
     host = lab("crossed", sched="credit", reuse=False)
     host.run("xl cpupool-cpu-remove Pool-0 7")

@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 
 from tests.lab import xl
+from tests.lab.shapes import SHAPES
 
 SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
 SEED = int(os.environ.get("SEED", "1"))
@@ -32,8 +33,8 @@ def play(host, seed, count, pools):
     return Counter({name: int(done) for name, done, _ in map(str.split, out.splitlines())})
 
 
-def boot(lab, xen, sched):
-    return lab("crossed", xen=xen, sched=sched, xen_arguments="dom0_max_vcpus=2", reuse=False)
+def boot(lab, xen, sched, shape="crossed", option=""):
+    return lab(shape, xen=xen, sched=sched, xen_arguments=f"dom0_max_vcpus=2 {option}", reuse=False)
 
 
 def unused(host):
@@ -43,9 +44,9 @@ def unused(host):
     return xl.free_pages(host) + pages, -used_bytes
 
 
-def stress(lab, sched, pools, rounds, each):
+def stress(lab, sched, pools, rounds, each, **machine):
     """A leak comes back in every round, unlike what Xen makes once or sizes for its peak."""
-    host = boot(lab, "ubsan", sched)
+    host = boot(lab, "ubsan", sched, **machine)
     booted = len(host.log)
     play(host, SEED, 400, pools)
 
@@ -74,6 +75,15 @@ def test_a_short_mix(lab, sched):
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
 def test_ten_thousand_operations(lab, sched):
     assert min(stress(lab, sched, sched, 5, 2000).values()) > 0
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("option", ["", "sched_smt_power_savings", "smt=0", "sched-gran=core"])
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_with_sibling_threads(lab, sched, option):
+    shape = SHAPES["two-socket"].with_cpus(2).with_smt()
+
+    assert stress(lab, sched, sched, 2, 600, shape=shape, option=option)["node-affinity"] > 0
 
 
 @pytest.mark.stress

@@ -12,16 +12,7 @@ from scripts.tree import Tree
 
 NATIVE = Path(__file__).parent / "native"
 SCHED = "common/sched"
-SCHEDULER_FILES = (
-    "core",
-    "cpupool",
-    "credit",
-    "credit2",
-    "home",
-    "locality",
-    "room",
-    "entitlement",
-)
+SCHEDULER_FILES = ("core.c", "cpupool.c", "credit*.c", "home.c", "locality.c", "plan*.c")
 HELPER_FILES = ("common/bitmap.c", "arch/x86/bitops.c", "lib/ctype.c")
 XEN_FLAGS = (
     "-nostdinc", "-fno-builtin", "-fno-strict-aliasing", "-std=gnu99", "-D__XEN__",
@@ -33,6 +24,11 @@ XEN_FLAGS = (
 )  # fmt: skip
 FLAGS = ("-O2", "-g", "-Wall", "-Werror", "-ffunction-sections", "-fdata-sections", "-no-pie")
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+# Has the compiler call a hook in lines.c before each store.
+HOOK_STORES = (
+    "-fsanitize=kernel-address", "--param=asan-instrumentation-with-call-threshold=0",
+    "--param=asan-instrument-reads=0", "--param=asan-stack=0", "--param=asan-globals=0",
+)  # fmt: skip
 
 
 def _fixed_sources(folder: Path) -> Path:
@@ -45,12 +41,12 @@ def _fixed_sources(folder: Path) -> Path:
 
 
 @cache
-def program(flavour: str) -> Path:
+def program(flavour: str, count_stores: bool = False) -> Path:
     """A flavour of the build, where debug adds ASan and UBSan; or "fixed": stock with our fixes."""
     base = "stock" if flavour == "fixed" else flavour
     build.hypervisor(base)
     xen = build.source(base) / "xen"
-    folder = BUILD / "sim" / flavour
+    folder = BUILD / "sim" / (flavour + "-stores" * count_stores)
     folder.mkdir(parents=True, exist_ok=True)
 
     digest = hashlib.sha256(build.unpack("patched" if flavour == "fixed" else flavour).encode())
@@ -64,7 +60,7 @@ def program(flavour: str) -> Path:
         shutil.rmtree(folder)
         folder.mkdir()
         sched = _fixed_sources(folder) if flavour == "fixed" else xen / SCHED
-        xens = [file for name in SCHEDULER_FILES if (file := sched / f"{name}.c").exists()]
+        xens = [file for pattern in SCHEDULER_FILES for file in sorted(sched.glob(pattern))]
         xens += [xen / name for name in HELPER_FILES]
         headers = [f"-I{each}/include" for each in (NATIVE, folder)]
         flags = FLAGS + (SANITIZERS if flavour == "debug" else ())
@@ -72,6 +68,8 @@ def program(flavour: str) -> Path:
         def compile_one(source: Path) -> Path:
             out = folder / f"{'xen' if source in xens else 'shim'}-{source.stem}.o"
             more = () if source.name == "libc.c" else (*headers, *XEN_FLAGS)
+            if count_stores:
+                more += ("-DSIM_COUNT_STORES", *(HOOK_STORES if source in xens else ()))
             env = {"CCACHE_DIR": str(BUILD / "ccache")}
             run("ccache", "gcc", *flags, *more, "-c", source, "-o", out, cwd=xen, env=env)
             return out

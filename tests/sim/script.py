@@ -14,12 +14,29 @@ ALL_NODES = 2**64 - 1
 
 
 @dataclass(frozen=True)
+class Model:
+    """What speed depends on. These are assumptions: see docs/simulator.md."""
+
+    distance: float = 0.03  # work takes 1 + this * (distance - 10)
+    smt: float = 1.25  # the work of two busy threads of a core
+    move_us: int = 300  # work lost at a move between nodes
+    lock_ns: int = 500  # how long a lock is held at least
+
+    def slowdown(self, distance: int) -> float:
+        return 1 + self.distance * (distance - 10)
+
+
+MODEL = Model()
+
+
+@dataclass(frozen=True)
 class Vcpu:
     """Times are nanoseconds since the last report. Xen's own counters run from creation."""
 
     guest: int
     vcpu: int
     time: list[int]  # on each node
+    work: int  # the time that it would have taken at home, on a core of its own
     wakes: int
     moves: int
     longest_wait: int
@@ -33,7 +50,10 @@ class Report:
     decisions: int
     hash: int  # of every context switch so far, with its time and pCPU
     allocations: int
-    latency_p99: int
+    latency_p99: int  # of the guests' wakes
+    dom0_latency_p99: int
+    remote_locks: int  # taken after a pCPU of another node took them
+    remote_lines: int  # likewise, written; only counted with `count_stores`
     traced: dict[str, int]
     vcpus: list[Vcpu]
 
@@ -58,13 +78,17 @@ class Script:
         shape: Shape,
         sched: str,
         options: Sequence[str] = (),
-        threads: int = 1,
+        threads: int = 0,
         seed: int = 1,
+        model: Model = MODEL,
     ) -> None:
+        threads = threads or shape.threads
         self.flavour = flavour
         self.shape = shape
         self.lines = [f"option {option}" for option in (f"sched={sched}", *options)]
-        self.do("seed", seed, 20)  # 2% of trylocks fail
+        self.do("seed", seed)
+        thousandths = round(model.distance * 1000), round(model.smt * 1000)
+        self.do("model", *thousandths, model.move_us * 1000, model.lock_ns)
         for cpu, node in enumerate(shape.node_of_cpu):
             self.do("cpu", node, node // shape.nodes_a_socket, cpu // threads)
         for a in shape.nodes:
@@ -92,15 +116,20 @@ class Script:
         pinned: Sequence[int] = (),
         burst_us: int = 0,
         sleep_us: int = 0,
+        io_us: int = 0,
         paused: bool = False,
     ) -> None:
-        """`home` and `pinned` are nodes. With neither, the guest's memory is on all of them."""
+        """`home` and `pinned` are nodes. With neither, the guest's memory is on all of them.
+
+        Guest 0 is dom0. It works for `io_us` before and after each sleep of another guest.
+        """
         self.do("create", guest, vcpus, 0)
         if home:
             self.set_home(guest, home)
         if pinned:
             self.do("hard", guest, *self.cpus_of(pinned))
-        self.do("start", guest, burst_us, sleep_us, mask(home or pinned or self.shape.nodes))
+        memory = mask(home or pinned or self.shape.nodes)
+        self.do("start", guest, burst_us, sleep_us, io_us, memory)
         if not paused:
             self.do("unpause", guest)
 
@@ -113,7 +142,7 @@ class Script:
         self.run(milliseconds, watch_waits)
         self.do("report")
 
-    def play(self, *wrapper: str | Path) -> list[Report]:
+    def play(self, *wrapper: str | Path, count_stores: bool = False) -> list[Report]:
         text = "".join(f"{line}\n" for line in self.lines)
         env = {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
         # A livelock in Xen must fail, not hang.
@@ -122,7 +151,7 @@ class Script:
             "--verbose",
             "300" if wrapper else "30",
             *wrapper,
-            program(self.flavour),
+            program(self.flavour, count_stores),
             stdin=text,
             env=env,
         )

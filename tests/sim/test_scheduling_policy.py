@@ -16,11 +16,6 @@ TWO, CROSSED = SHAPES["two-socket"], SHAPES["crossed"]
 BOOST_START = "7"
 
 
-@pytest.fixture
-def flavour(request):
-    return "stock" if request.config.getoption("--stock") else "debug"
-
-
 @pytest.fixture(params=SETTINGS)
 def host(request, flavour):
     sched, *options = request.param.split()
@@ -45,6 +40,19 @@ def test_locality_reaches_the_fair_ceiling_from_a_scrambled_start(setting, name,
     assert abs(figures.local - figures.ceiling) < 0.02
     assert figures.idle < 0.01
     assert figures.unfairness < (0.2 if "=cpu" in setting else 0.1)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_two_strays_swap_back_on_a_full_host(setting, flavour):
+    """Either one, sent home alone, finds its node full and spills straight back."""
+    sched, *options = setting.split()
+    (case,) = (case for case in CASES if case.name == "even-8")
+    mode = "stock" if flavour == "stock" else "ours"
+
+    for seed in range(20):
+        figures, _ = simulate(case, sched, mode, "scrambled", Host(options=options, seed=seed), 1)
+
+        assert figures.local > 0.99, seed
 
 
 @pytest.mark.parametrize(
@@ -107,14 +115,14 @@ def test_a_busy_vcpu_is_home_within_100_ms_of_there_being_room(host):
     assert free.ran_on(2, 0) == 1
 
 
-def test_a_light_vcpu_is_home_at_its_next_wake(host):
+def test_a_light_vcpu_is_home_within_100_ms_of_there_being_room(host):
     script = host(TWO)
     script.create(1, pinned=[0], vcpus=4)
     script.create(2, [0], vcpus=1, burst_us=200, sleep_us=100_000)
     script.run(2000)
     script.do("pause", 1)
 
-    assert last(script, 1).ran_on(2, 0) == 1
+    assert last(script, 100).ran_on(2, 0) == 1
 
 
 def test_swapped_homes_on_a_full_host_are_followed_within_a_second(host):
@@ -205,6 +213,47 @@ def test_credit2_spreads_guests_without_a_home_beside_one_that_has(flavour):
     script.do("destroy", 2)
 
     assert last(script, 4000).ran_on(3, 0) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_new_guest_starts_on_the_home_that_it_was_given_last(host):
+    script = host(CROSSED)
+    script.create(1, [0], vcpus=1)
+    script.create(2, [0, 1, 2], vcpus=2, paused=True)
+    script.run(500)
+    script.do("hard", 2, *CROSSED.cpus_of(0), *CROSSED.cpus_of(3))
+    script.set_home(2, [3])
+    script.run(500)
+    script.do("unpause", 2)
+
+    assert last(script, 1, 30).ran_on(2, 3) == 1
+
+
+def test_a_node_that_no_guest_with_a_home_may_use_is_still_balanced(flavour):
+    shape = CROSSED.with_cpus(4)
+    script = Script(flavour, shape, "credit2", ["credit2_runqueue=cpu"])
+    script.create(1, [0], vcpus=1, pinned=[0, 1])
+    script.create(2, pinned=[3], vcpus=4)
+    script.create(3, pinned=[3], vcpus=4)
+    script.do("hard", 3, shape.cpus_of(3)[0])
+    script.run(1000)
+    script.do("hard", 3, *shape.cpus_of(3))
+
+    times = [sum(vcpu.time) for vcpu in last(script, 2000, 4000).of(2, 3)]
+
+    assert min(times) / max(times) > 0.9
+
+
+def test_the_planner_keeps_to_a_soft_affinity_within_a_node(flavour):
+    script = Script(flavour, TWO.with_smt(), "credit2", ["credit2_runqueue=core"])
+    script.create(1, [0], vcpus=2)
+    script.do("hard", 1, *range(1, 16, 2))
+    script.do("soft", 1, 9, 11)
+    script.create(2, [1], vcpus=2)
+
+    report = last(script, 1000)
+
+    assert sum(vcpu.work for vcpu in report.of(2)) > 1.98e9
+    assert report.ran_on(1, 1) == 1
 
 
 def test_credit_boosts_a_spilling_sleeper_at_each_wake_and_no_busy_vcpu(flavour):

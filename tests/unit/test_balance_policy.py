@@ -12,9 +12,11 @@ MIB, GIB = 1 << 10, 1 << 20
 
 
 class Host:
-    def __init__(self, cpus, free_kb, guests):
+    def __init__(self, cpus, free_kb, guests, threads=1):
         """Each guest is (node, KiB) or (node, KiB, movable)."""
-        self.nodes = [Node(free, each) for each, free in zip(cpus, free_kb, strict=True)]
+        self.nodes = [
+            Node(free, each, each // threads) for each, free in zip(cpus, free_kb, strict=True)
+        ]
         self.guests = [
             Guest(1 << node, memkb, vcpus=2, movable=all(rest)) for node, memkb, *rest in guests
         ]
@@ -144,6 +146,24 @@ def test_a_guest_leaves_a_home_that_cannot_hold_much_of_it(
     guest = Guest(1, GIB, stray_kb, (1000,) * 3, 0, 2, True, keeps_nodes, 0, GIB - stray_kb)
 
     assert [(move.kind, move.to) for move in one_pass(nodes, [guest], 5)] == moves
+
+
+@pytest.mark.parametrize(
+    ("guests", "moves"),
+    [((2, 0), 1), ((1, 0), 0), ((2, 1), 0), ((3, 1), 1), ((3, 2), 0)],
+    ids=["idle-cores", "a-core-each", "no-idle-core", "idle-threads", "no-idle-thread"],
+)
+def test_with_smt_a_guest_moves_for_idle_cores_and_then_for_idle_threads(guests, moves):
+    nodes = [Node(GIB, 4, 2), Node(GIB, 4, 2)]
+    busy = [
+        Guest(1 << node, 64 * MIB, 0, (2000,) * 3, 1000, 2, True, False, node, 64 * MIB)
+        for node, count in enumerate(guests)
+        for _ in range(count)
+    ]
+
+    passes = [one_pass(nodes, busy, 5) for _ in range(5)]
+
+    assert [(move.kind, move.to, move.gain) for move in passes[-1]] == [(MOVE, 1, 2000)] * moves
 
 
 def test_a_swap_is_the_last_resort():

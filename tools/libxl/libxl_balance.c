@@ -66,6 +66,7 @@ static void tell_loads(libxl_numa_balancer *b, const libxl__sampled_pool *pool,
         if (n->cpus)
             tell(b, EVENT(NODE, .poolid = pool->poolid, .node = node,
                           .load = load[node], .cpus = n->cpus,
+                          .cores = n->cores,
                           .memkb = n->free_kb, .crowded = n->crowded_s));
     }
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
  * A node's excess is the amount by which the load of the guests whose home is
- * there exceeds the node's CPUs.  A fair scheduler must run the excess on other
- * nodes.  The gain of a move or swap is the least by which it would have cut
- * the host's total excess in any one sample.  As a move must gain in every
- * sample, no move is undone while the load stays the same.
+ * there exceeds the node's cores.  Xen runs the excess on the idle cores of
+ * other nodes.  Once every core is busy, the same holds for threads.  The gain
+ * of a move or swap is the least by which it would have cut the host's total
+ * excess in any one sample.  As a move must gain in every sample, no move is
+ * undone while the load stays the same.
  *
  * Nobody knows how long a load will last.  So a move is made once the node has
  * been crowded for as long as the move's gain takes to repay its cost.  This
@@ -43,7 +44,7 @@
 
 struct plan {
     balance_node node[NUMA_MAX_NODES];
-    int64_t over[BALANCE_SAMPLES][NUMA_MAX_NODES];   /* Load minus capacity. */
+    int64_t over[BALANCE_SAMPLES][NUMA_MAX_NODES];   /* Load minus cores. */
     const balance_guest *guests;
     size_t nr_guests, nr_moves;
     uint32_t mib_per_s;
@@ -99,7 +100,7 @@ void balance_observe(balance_node nodes[NUMA_MAX_NODES],
         spread(nodes, guests[nr].nodes, guests[nr].away, away);
 
     for_each_node(node) {
-        bool crowded = load[node] > (int64_t)nodes[node].cpus * CPU &&
+        bool crowded = load[node] > (int64_t)nodes[node].cores * CPU &&
                        away[node] >= LEAST_GAIN;
         uint32_t lasted = crowded ? nodes[node].crowded_s + seconds : 0;
 
@@ -144,6 +145,19 @@ static int64_t excess(int64_t over)
     return over > 0 ? over : 0;
 }
 
+/* By how much moving load from one node to another cuts their excess. */
+static int64_t cut(int64_t over_here, int64_t over_there, int64_t load)
+{
+    return excess(over_here) + excess(over_there) -
+           excess(over_here - load) - excess(over_there + load);
+}
+
+/* The load that a node's sibling threads can take on top of its cores. */
+static int64_t siblings(const balance_node *node)
+{
+    return ((int64_t)node->cpus - node->cores) * CPU;
+}
+
 /*
  * The gain if guest a moves from node from to node to, and guest b, unless
  * NULL, moves the opposite way.
@@ -157,8 +171,14 @@ static int64_t gain_of(const struct plan *p, int from, int to,
     for (s = 0; s < BALANCE_SAMPLES && least >= LEAST_GAIN; s++) {
         int64_t net = (int64_t)a->load[s] - (b ? b->load[s] : 0);
         int64_t here = p->over[s][from], there = p->over[s][to];
-        int64_t gain = excess(here) + excess(there) -
-                       excess(here - net) - excess(there + net);
+        int64_t by_cores = cut(here, there, net);
+        int64_t by_threads = cut(here - siblings(&p->node[from]),
+                                 there - siblings(&p->node[to]), net);
+        int64_t gain = by_cores > by_threads ? by_cores : by_threads;
+
+        /* A gain by one measure must not be a loss by the other. */
+        if (by_cores < 0 || by_threads < 0)
+            return 0;
 
         least = gain < least ? gain : least;
     }
@@ -287,7 +307,7 @@ static void consider_swaps(struct plan *p, size_t guest, int from)
             continue;
 
         to = __builtin_ctzll(b->nodes);
-        gain = least_of(gain, -p->over[0][to]);
+        gain = least_of(gain, siblings(&p->node[to]) - p->over[0][to]);
         if (gain >= LEAST_GAIN &&
             gain >= p->best_worth * (cost + cost_of(p, b)) &&
             balance_can_swap(&p->node[from], &p->node[to], a, b) &&
@@ -472,7 +492,7 @@ size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
     for (s = 0; s < BALANCE_SAMPLES; s++) {
         balance_loads(nodes, guests, nr, s, p.over[s]);
         for_each_node(node)
-            p.over[s][node] -= (int64_t)nodes[node].cpus * CPU;
+            p.over[s][node] -= (int64_t)nodes[node].cores * CPU;
     }
 
     while (p.nr_moves < BALANCE_MOVES &&

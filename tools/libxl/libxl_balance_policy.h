@@ -18,12 +18,12 @@
 
 /*
  * One cpupool's part of a node.  The node is crowded while the guests whose
- * home is on it use more CPU time than its CPUs provide, and so partly run away
- * from home.
+ * home is on it keep more CPUs busy than it has cores, and partly run away from
+ * home, where Xen has found them idle cores or threads.
  */
 typedef struct {
     uint64_t free_kb;
-    uint32_t cpus;
+    uint32_t cpus;                  /* Online threads. */
     uint32_t cores;
     /* Kept by balance_observe(), in seconds: */
     /* Total length of the latest unbroken series of crowded samples. */

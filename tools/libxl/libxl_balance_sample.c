@@ -5,6 +5,7 @@
 
 #include "libxl_internal.h"
 #include "libxl_balance_sample.h"
+#include "libxl_numa_host.h"
 #include "libxl_numa_move.h"
 
 /* Memory that a move left behind is tried again after this many seconds. */
@@ -250,10 +251,14 @@ static int sample_pools(libxl__gc *gc, libxl__sampled_host *host)
         }
 
         for (node = 0; node < NUMA_MAX_NODES; node++)
-            pools[i].nodes[node].cpus = 0;
+            pools[i].nodes[node].cpus = pools[i].nodes[node].cores = 0;
         libxl_for_each_set_bit(cpu, list[i].cpumap) {
-            if (cpu < nr_cpus && cpus[cpu].node < NUMA_MAX_NODES)
-                pools[i].nodes[cpus[cpu].node].cpus++;
+            if (cpu >= nr_cpus || cpus[cpu].node >= NUMA_MAX_NODES)
+                continue;
+
+            pools[i].nodes[cpus[cpu].node].cpus++;
+            pools[i].nodes[cpus[cpu].node].cores +=
+                libxl__stands_for_core(cpus, cpu, &list[i].cpumap, NULL);
         }
     }
 
@@ -276,12 +281,8 @@ int libxl__sample_nodes(libxl__gc *gc, balance_node nodes[NUMA_MAX_NODES])
     if (!list)
         return ERROR_FAIL;
 
-    for (i = 0; i < nr; i++) {
-        balance_node *node = &nodes[list[i].node];
-
-        node->free_kb = list[i].free_memkb;
-        node->cores = min(list[i].cores, node->cpus);
-    }
+    for (i = 0; i < nr; i++)
+        nodes[list[i].node].free_kb = list[i].free_memkb;
 
     libxl_node_load_list_free(list, nr);
     return 0;

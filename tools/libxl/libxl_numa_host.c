@@ -47,11 +47,7 @@ static int read_nodes(libxl__gc *gc, numa_host *host)
     return 0;
 }
 
-/*
- * Is cpu the first thread of its core that is in both a and b?  A NULL set
- * stands for every CPU.
- */
-static bool stands_for_core(const libxl_cputopology *cpus, int cpu,
+bool libxl__stands_for_core(const libxl_cputopology *cpus, int cpu,
                             const libxl_bitmap *a, const libxl_bitmap *b)
 {
     int other;
@@ -92,8 +88,9 @@ static int count_cores(libxl__gc *gc, const libxl_bitmap *pool,
             continue;
 
         with_cpus |= UINT64_C(1) << node;
-        host->node[node].pool_cores += stands_for_core(cpus, cpu, pool, NULL);
-        if (stands_for_core(cpus, cpu, pool, hard)) {
+        host->node[node].pool_cores +=
+            libxl__stands_for_core(cpus, cpu, pool, NULL);
+        if (libxl__stands_for_core(cpus, cpu, pool, hard)) {
             host->node[node].cores++;
             usable |= UINT64_C(1) << node;
         }

@@ -9,6 +9,14 @@
 /* On a host with one node, nothing is placed, reserved or borrowed. */
 _hidden bool libxl__numa_is_one_node(libxl__gc *gc);
 
+/*
+ * Is cpu the first thread of its core that is in both a and b?  A NULL set
+ * stands for every CPU.
+ */
+_hidden bool libxl__stands_for_core(const libxl_cputopology *cpus, int cpu,
+                                    const libxl_bitmap *a,
+                                    const libxl_bitmap *b);
+
 /* Keys for libxl__numa_xs_path, which placement writes for a domain. */
 #define NUMA_XS_VCPUS  "vcpus"  /* How many vcpus its config has online. */
 /* The domain's nodes, in hex.  Written only if no set of nodes fitted. */

@@ -75,6 +75,8 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
         printf("Cpupool %u, node %u: load %.1f on %u CPUs, %"PRIu64" MiB "
                "free%s\n", e->poolid, e->node, e->load / 1000.0, e->cpus,
                e->memkb / 1024, e->crowded ? ", crowded" : "");
+        if (e->crowded && e->cores < e->cpus)
+            printf("  Those CPUs are the threads of %u cores\n", e->cores);
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_NO_GAIN:

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A QEMU plugin that counts the load guests' work units, without asking Xen,
- * and makes each one take as long as the distance to its page says.
+ * and makes each one take as long as the distance to its page says, or longer
+ * while the other thread of its core is working too.
  *
  * It takes one argument, ledger=PATH.  That file, a `struct ledger`, is written
  * by ledger.py and shared with it.
@@ -45,28 +46,45 @@ int qemu_plugin_version = 1;
 
 static struct ledger {
     uint64_t nr_cpus, nr_nodes;
+    uint64_t shared_percent;                /* Of the cost.  0 without SMT. */
     uint64_t node_end[MAX_NODES];           /* In the plugin's addresses. */
     uint64_t cost_ns[MAX_CPUS][MAX_NODES];
-    uint64_t units[];                       /* [slot][pCPU][node of the page] */
+    uint64_t units[][2];        /* [slot][pCPU][node of the page][shared core] */
 } *ledger;
+
+/* A pCPU counts as working for this long after a unit, as the next one starts. */
+#define GAP_NS 300000
+
+static volatile uint64_t working_until[MAX_CPUS];
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+
+    return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
 
 static void work_unit(unsigned int cpu, uint32_t info, uint64_t vaddr,
                       void *unused)
 {
     const struct hwaddr *hw = qemu_plugin_get_hwaddr(info, vaddr);
     uint64_t address = qemu_plugin_hwaddr_phys_addr(hw);
-    uint64_t slot = vaddr % WORK_SLOTS, node = 0;
+    uint64_t slot = vaddr % WORK_SLOTS, node = 0, cost;
+    bool shared = ledger->shared_percent && working_until[cpu ^ 1] > now_ns();
 
     while ( node < ledger->nr_nodes - 1 && address >= ledger->node_end[node] )
         node++;
 
     /* Each cell is written by one pCPU's thread only. */
-    ledger->units[(slot * ledger->nr_cpus + cpu) * ledger->nr_nodes + node]++;
+    ledger->units[(slot * ledger->nr_cpus + cpu) * ledger->nr_nodes + node][shared]++;
+    cost = ledger->cost_ns[cpu][node] * (shared ? ledger->shared_percent : 100) / 100;
 
     /* Xen sees a busy vCPU while the real core is free. */
-    clock_nanosleep(CLOCK_MONOTONIC, 0,
-                    &(struct timespec){ .tv_nsec = ledger->cost_ns[cpu][node] },
-                    NULL);
+    working_until[cpu] = UINT64_MAX;
+    clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){ .tv_nsec = cost }, NULL);
+    working_until[cpu] = now_ns() + GAP_NS;
 }
 
 /* With more pCPUs than real cores, Xen's ticket locks would convoy. */

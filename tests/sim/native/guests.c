@@ -1,41 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What the vCPUs do, and what is measured of them from outside the scheduler.
+ * What the vCPUs do, and how fast.  docs/simulator.md has the model.
  *
- * A vCPU works for a burst and then sleeps, or never sleeps.  Its work takes
- * longer with the distance to its memory, as in the lab.
+ * A vCPU never sleeps, or works for a burst and then sleeps.  With I/O, it
+ * instead sends a request to a dom0 vCPU, which starts a device, is interrupted
+ * when the device has finished, and then wakes the guest's vCPU.
  */
-#include <xen/trace.h>
-
-#include "sim.h"
+#include "worker.h"
 
 #define MAX_DOMAINS 1100
+#define FOR_EVER    SECONDS(1000000)
 
-struct worker {
-    struct vcpu *vcpu;
-    s_time_t burst, sleep;
-    unsigned int slowdown[MAX_NUMNODES];    /* Percent. */
-    uint64_t random;
-    struct timer alarm;
-    s_time_t work_left, woken_at, waiting, waiting_by_idler;
-    int node;
-
-    struct figures {
-        s_time_t time[MAX_NUMNODES], longest_wait, longest_wait_by_idler;
-        unsigned int wakes, moves;
-    } seen;
-};
+struct model sim_model;
 
 static struct worker *workers[MAX_DOMAINS];
+static unsigned int nr_backends;
 static struct {
-    struct worker *worker;
+    struct worker *worker;      /* NULL while the pCPU is in Xen. */
     s_time_t since;
+    bool busy, sibling_busy;    /* The vCPU that ran last was not idle. */
 } on_cpu[NR_CPUS];
 
-static long latencies[1 << 21];
-static unsigned int nr_latencies, traced[1 << 12];
-
-static struct worker *worker_of(const struct vcpu *v)
+struct worker *worker_of(const struct vcpu *v)
 {
     return &workers[v->domain->domain_id][v->vcpu_id];
 }
@@ -45,42 +31,99 @@ static s_time_t around(struct worker *w, s_time_t mean)
     return mean / 2 + mean * sim_random(&w->random, 1001) / 1000;
 }
 
-static void cf_check alarm_rings(void *data)
+static void wake(struct worker *w, s_time_t work)
 {
-    struct worker *w = data;
-
-    w->work_left = around(w, w->burst);
+    w->work_left = work;
     w->woken_at = NOW();
     w->seen.wakes++;
     vcpu_unblock(w->vcpu);
     machine_poke(w->vcpu->processor);
 }
 
-void guests_add(struct domain *d, s_time_t burst, s_time_t sleep,
+static void ask_backend(struct worker *w)
+{
+    struct worker *backend =
+        &workers[0][(w->vcpu->domain->domain_id + w->vcpu->vcpu_id) %
+                    nr_backends];
+    bool was_idle = list_empty(&backend->requests);
+
+    list_add_tail(&w->request, &backend->requests);
+    if ( was_idle )
+        wake(backend, w->io);
+}
+
+static void cf_check alarm_rings(void *data)
+{
+    struct worker *w = data;
+
+    if ( w->io )
+        ask_backend(w);
+    else
+        wake(w, around(w, w->burst));
+}
+
+static void set_alarm(struct worker *w)
+{
+    migrate_timer(&w->alarm, smp_processor_id());
+    set_timer(&w->alarm, NOW() + around(w, w->sleep));
+}
+
+/* @w has done the work in hand.  A backend may have more. */
+static void finish_work(struct worker *w)
+{
+    struct worker *client;
+
+    if ( w->io )
+        ask_backend(w);
+    else if ( w->sleep )
+        set_alarm(w);
+
+    if ( list_empty(&w->requests) )
+        return;
+
+    client = list_first_entry(&w->requests, struct worker, request);
+    list_del(&client->request);
+    if ( client->completing )
+        wake(client, around(client, client->burst));
+    else
+        set_alarm(client);
+    client->completing = !client->completing;
+
+    if ( !list_empty(&w->requests) )
+        w->work_left = list_first_entry(&w->requests, struct worker, request)->io;
+}
+
+/* Domain 0 only serves I/O.  A guest with I/O must not be destroyed. */
+void guests_add(struct domain *d, s_time_t burst, s_time_t sleep, s_time_t io,
                 unsigned long memory_nodes)
 {
     unsigned int node, to;
     struct vcpu *v;
 
-    BUG_ON(d->domain_id >= MAX_DOMAINS);
+    BUG_ON(d->domain_id >= MAX_DOMAINS || (io && !nr_backends));
     workers[d->domain_id] = sim_alloc(d->max_vcpus * sizeof(struct worker), 64);
+    if ( !d->domain_id )
+        nr_backends = d->max_vcpus;
 
     for_each_vcpu ( d, v )
     {
         struct worker *w = worker_of(v);
 
         *w = (struct worker){
-            .vcpu = v, .burst = burst, .sleep = sleep, .node = -1,
+            .vcpu = v, .burst = burst, .sleep = sleep, .io = io, .node = -1,
             .random = (sim_seed << 32) + (d->domain_id << 16) + v->vcpu_id,
         };
-        w->work_left = sleep ? around(w, burst) : SECONDS(1000000);
+        if ( d->domain_id )
+            w->work_left = sleep ? around(w, burst) : FOR_EVER;
+        INIT_LIST_HEAD(&w->requests);
         init_timer(&w->alarm, alarm_rings, w, 0);
 
         for_each_online_node ( node )
         {
             for ( to = 0; to < MAX_NUMNODES; to++ )
                 if ( memory_nodes >> to & 1 )
-                    w->slowdown[node] += 100 + 3 * (sim_distance[node][to] - 10);
+                    w->slowdown[node] +=
+                        1000 + sim_model.distance * (sim_distance[node][to] - 10);
             w->slowdown[node] /= __builtin_popcountl(memory_nodes);
         }
 
@@ -98,6 +141,50 @@ void guests_remove(struct domain *d)
     sim_free(workers[d->domain_id]);
 }
 
+/* How long @w's work takes on @cpu just now, in thousandths. */
+static unsigned int slowdown(const struct worker *w, unsigned int cpu)
+{
+    unsigned int alone = w->slowdown[cpu_to_node(cpu)];
+
+    return on_cpu[cpu].sibling_busy ? alone * 2000 / sim_model.smt : alone;
+}
+
+void guests_charge(unsigned int cpu)
+{
+    struct worker *w = on_cpu[cpu].worker;
+    s_time_t ran = NOW() - on_cpu[cpu].since, work, lost;
+
+    if ( !w )
+        return;
+
+    work = DIV_ROUND_UP(ran * 1000, slowdown(w, cpu));
+    lost = min(work, w->cold);
+    w->cold -= lost;
+    w->work_left -= work - lost;
+    w->seen.work += work - lost;
+    w->seen.time[w->node] += ran;
+    on_cpu[cpu].since = NOW();
+}
+
+/* The core's other thread changes speed, and so will finish at another time. */
+static void set_busy(unsigned int cpu, bool busy)
+{
+    unsigned int other = cpu ^ 1;
+
+    if ( on_cpu[cpu].busy == busy )
+        return;
+
+    on_cpu[cpu].busy = busy;
+    if ( other >= nr_cpu_ids ||
+         !cpumask_test_cpu(other, per_cpu(cpu_sibling_mask, cpu)) )
+        return;
+
+    guests_charge(other);
+    on_cpu[other].sibling_busy = busy;
+    if ( on_cpu[other].worker )
+        machine_poke(other);
+}
+
 /* The pCPU has nothing to do in Xen.  Returns when its vCPU will need it. */
 s_time_t guests_enter(void)
 {
@@ -105,6 +192,7 @@ s_time_t guests_enter(void)
     struct vcpu *v = current;
     struct worker *w;
 
+    set_busy(cpu, !is_idle_vcpu(v));
     if ( is_idle_vcpu(v) || !vcpu_runnable(v) )
         return STIME_MAX;
 
@@ -116,147 +204,34 @@ s_time_t guests_enter(void)
 
     w = worker_of(v);
     if ( w->work_left <= 0 )
+        finish_work(w);
+    if ( w->work_left <= 0 )
     {
-        migrate_timer(&w->alarm, cpu);
-        set_timer(&w->alarm, NOW() + around(w, w->sleep));
         vcpu_block();
 
         return STIME_MAX;
     }
 
-    if ( w->woken_at && nr_latencies < ARRAY_SIZE(latencies) )
-        latencies[nr_latencies++] = NOW() - w->woken_at;
+    if ( w->woken_at )
+        report_latency(w, NOW() - w->woken_at);
     w->woken_at = w->waiting = w->waiting_by_idler = 0;
-    w->seen.moves += w->node >= 0 && w->node != cpu_to_node(cpu);
+
+    if ( w->node >= 0 && w->node != cpu_to_node(cpu) )
+    {
+        w->seen.moves++;
+        w->cold = sim_model.move;
+    }
     w->node = cpu_to_node(cpu);
 
     on_cpu[cpu].worker = w;
     on_cpu[cpu].since = NOW();
 
-    return NOW() + w->work_left * w->slowdown[w->node] / 100 + 1;
-}
-
-static void charge(unsigned int cpu)
-{
-    struct worker *w = on_cpu[cpu].worker;
-    s_time_t ran = NOW() - on_cpu[cpu].since;
-
-    if ( !w )
-        return;
-
-    w->seen.time[w->node] += ran;
-    w->work_left -= DIV_ROUND_UP(ran * 100, w->slowdown[w->node]);
-    on_cpu[cpu].since = NOW();
+    return NOW() + (w->cold + w->work_left) / 1000 * slowdown(w, cpu) +
+           slowdown(w, cpu);
 }
 
 void guests_leave(unsigned int cpu)
 {
-    charge(cpu);
+    guests_charge(cpu);
     on_cpu[cpu].worker = NULL;
-}
-
-/* Looks for vCPUs that wait, and for idle pCPUs that they could use. */
-void guests_sample(s_time_t period)
-{
-    unsigned int cpu;
-    struct domain *d;
-    struct vcpu *v;
-
-    for_each_domain ( d )
-        for_each_vcpu ( d, v )
-        {
-            struct worker *w = worker_of(v);
-            bool idler = false;
-
-            if ( v->runstate.state != RUNSTATE_runnable || !vcpu_runnable(v) )
-            {
-                w->waiting = w->waiting_by_idler = 0;
-                continue;
-            }
-
-            for ( cpu = 0; cpu < nr_cpu_ids && !idler; cpu++ )
-                idler = is_idle_unit(curr_on_cpu(cpu)) &&
-                        cpumask_test_cpu(cpu, d->cpupool->res_valid) &&
-                        cpumask_test_cpu(cpu, v->sched_unit->cpu_hard_affinity);
-
-            w->waiting += period;
-            w->waiting_by_idler = idler ? w->waiting_by_idler + period : 0;
-            w->seen.longest_wait = max(w->seen.longest_wait, w->waiting);
-            w->seen.longest_wait_by_idler = max(w->seen.longest_wait_by_idler,
-                                                w->waiting_by_idler);
-        }
-}
-
-/* Counts the schedulers' own records, which the low 12 bits tell apart. */
-void __trace_var(uint32_t event, bool cycles, unsigned int size,
-                 const void *data)
-{
-    if ( (event & ~0xfff) == TRC_SCHED_CLASS )
-        traced[event & 0xfff]++;
-}
-
-static void report_worker(struct worker *w, const char *comma)
-{
-    struct figures *seen = &w->seen;
-    int node;
-
-    sim_print("%s{\"guest\": %u, \"vcpu\": %u, \"wakes\": %u, \"moves\": %u, "
-              "\"longest_wait\": %ld, \"longest_wait_by_idler\": %ld, "
-              "\"time\": [", comma, w->vcpu->domain->domain_id,
-              w->vcpu->vcpu_id, seen->wakes, seen->moves, seen->longest_wait,
-              seen->longest_wait_by_idler);
-    for ( node = 0; node <= last_node(node_online_map); node++ )
-        sim_print("%s%ld", node ? ", " : "", seen->time[node]);
-    sim_print("], \"counters\": [");
-#ifdef CONFIG_NODE_AFFINITY
-    {
-        struct vcpu_locality counters;
-
-        cpupool_lock_acquire();
-        sched_locality_get(w->vcpu, &counters, NULL);
-        cpupool_lock_release();
-        sim_print("%lu, %lu, %lu", counters.run_time, counters.away_time,
-                  counters.moves);
-    }
-#endif
-    sim_print("]}");
-
-    *seen = (struct figures){ 0 };
-}
-
-/* One line of JSON about the time since the last one. */
-void guests_report(void)
-{
-    const char *comma = "";
-    struct domain *d;
-    struct vcpu *v;
-    unsigned int i;
-
-    for_each_online_cpu ( i )
-        charge(i);
-    sim_sort(latencies, nr_latencies);
-
-    sim_print("{\"now\": %ld, \"decisions\": %lu, \"hash\": %lu, "
-              "\"allocations\": %ld, \"latency_p99\": %ld, \"traced\": {",
-              NOW(), sim_decisions, sim_decision_hash, sim_allocations,
-              nr_latencies ? latencies[nr_latencies * 99 / 100] : 0);
-    for ( i = 0; i < ARRAY_SIZE(traced); i++ )
-        if ( traced[i] )
-        {
-            sim_print("%s\"%u\": %u", comma, i, traced[i]);
-            traced[i] = 0;
-            comma = ", ";
-        }
-
-    sim_print("}, \"vcpus\": [");
-    comma = "";
-    for_each_domain ( d )
-        for_each_vcpu ( d, v )
-        {
-            report_worker(worker_of(v), comma);
-            comma = ", ";
-        }
-    sim_print("]}\n");
-
-    nr_latencies = sim_decisions = 0;
 }

@@ -363,5 +363,6 @@ void hypervisor_boot(void)
     for ( call = __initcall_start; call < __initcall_end; call++ )
         (*call)();
 
+    cpumask_copy(&dom0_cpus, &cpu_online_map);
     system_state = SYS_STATE_active;
 }

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include "libc.h"
@@ -72,20 +71,31 @@ void sim_exit(int status)
     _exit(status);
 }
 
+/* swapcontext() would make two system calls at each switch. */
 struct coroutine {
-    ucontext_t context;
+    void *stack_pointer;
 };
+
+#define SAVED_REGISTERS 6
+
+void switch_stack(void **save, void *next);
+asm ( ".pushsection .text\n"
+      "switch_stack:\n"
+      "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+      "mov %rsp, (%rdi); mov %rsi, %rsp\n"
+      "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+      "ret\n"
+      ".popsection" );
 
 struct coroutine *coroutine_new(void (*entry)(void), void *stack,
                                 unsigned long size)
 {
     struct coroutine *new = sim_alloc(sizeof(*new), 64);
+    /* As the ABI has it, the stack is aligned to 16 bytes before a call. */
+    void **top = (void **)(((unsigned long)stack + size) & -16UL) - 2;
 
-    getcontext(&new->context);
-    new->context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = size };
-    makecontext(&new->context, entry, 0);
-    /* Or ASan would clear this stack's shadow at each switch to it. */
-    new->context.uc_stack = (stack_t){ 0 };
+    *top = entry;
+    new->stack_pointer = top - SAVED_REGISTERS;
 
     return new;
 }
@@ -94,6 +104,6 @@ void coroutine_switch(struct coroutine *from, struct coroutine *to)
 {
     static struct coroutine main_program;
 
-    swapcontext(&(from ?: &main_program)->context,
-                &(to ?: &main_program)->context);
+    switch_stack(&(from ?: &main_program)->stack_pointer,
+                 (to ?: &main_program)->stack_pointer);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Spin locks that fail a trylock now and then.  A debug build also checks:
+ * Spin locks.  lines.c says how long they take.  A debug build also checks:
  * - that no two locks are ever waited for in both orders, where all runqueue
  *   locks count as one and must be taken by rising address;
  * - that no lock is taken both with and without interrupts.
@@ -9,7 +9,6 @@
 
 #include "sim.h"
 
-unsigned int sim_trylock_failures;
 DEFINE_PER_CPU(unsigned int, __preempt_count);
 DEFINE_PER_CPU(unsigned int, rcu_lock_cnt);
 
@@ -133,17 +132,14 @@ void _spin_lock(spinlock_t *lock)
     if ( _spin_is_locked(lock) )
         panic("Deadlock on %p\n", lock);
 
+    lines_wait_for_lock(lock, false);
     note_locked(lock, false);
     lock->tickets.head_tail = 1;
 }
 
 int _spin_trylock(spinlock_t *lock)
 {
-    static uint64_t contention;
-
-    contention = contention ?: ~sim_seed;
-    if ( _spin_is_locked(lock) ||
-         sim_random(&contention, 1000) < sim_trylock_failures )
+    if ( _spin_is_locked(lock) || !lines_wait_for_lock(lock, true) )
         return 0;
 
     note_locked(lock, true);
@@ -155,6 +151,7 @@ int _spin_trylock(spinlock_t *lock)
 void _spin_unlock(spinlock_t *lock)
 {
     BUG_ON(!_spin_is_locked(lock));
+    lines_release_lock(lock);
     note_unlocked(lock);
     lock->tickets.head_tail = 0;
 }

@@ -18,6 +18,7 @@
 static struct thread {
     struct coroutine *coroutine;
     s_time_t due;
+    s_time_t spent;             /* In Xen, since it last slept. */
     bool interruptible;
     unsigned long softirqs;
     s_time_t softirqs_arrive;
@@ -40,6 +41,41 @@ s_time_t get_s_time(void)
     return now;
 }
 
+/* The time as the running pCPU has reached it. */
+s_time_t machine_time(void)
+{
+    return now + running->spent;
+}
+
+void machine_spend(s_time_t duration)
+{
+    running->spent += duration;
+}
+
+bool machine_is_toolstack(void)
+{
+    return running == CONTROL;
+}
+
+/* A tournament: each entry is the one of its two children that is due first. */
+static struct thread *first_due[2 * NR_CPUS];
+
+static void set_due(struct thread *thread, s_time_t due)
+{
+    unsigned int i = NR_CPUS + (thread - threads);
+
+    thread->due = due;
+    if ( thread == CONTROL )
+        return;
+
+    for ( first_due[i] = thread; i /= 2; )
+    {
+        struct thread *left = first_due[2 * i], *right = first_due[2 * i + 1];
+
+        first_due[i] = right && (!left || right->due < left->due) ? right : left;
+    }
+}
+
 /* A few microseconds, and now and then ten times as long. */
 static s_time_t hardware_delay(void)
 {
@@ -55,14 +91,17 @@ static void sleep_until(s_time_t due, bool interruptible)
     if ( !sim_irqs_on )
         panic("A pCPU waits with interrupts off\n");
 
-    self->due = due;
+    set_due(self, due);
     self->interruptible = interruptible;
     coroutine_switch(self->coroutine, NULL);
 }
 
 void machine_sleep(s_time_t duration)
 {
-    sleep_until(now + duration, false);
+    s_time_t due = machine_time() + duration;
+
+    running->spent = 0;
+    sleep_until(due, false);
 }
 
 void sim_relax(void)
@@ -72,8 +111,8 @@ void sim_relax(void)
 
 static void interrupt(struct thread *thread, s_time_t when)
 {
-    if ( thread->interruptible )
-        thread->due = min(thread->due, max(when, now));
+    if ( thread->interruptible && when < thread->due )
+        set_due(thread, max(when, now));
 }
 
 void machine_poke(unsigned int cpu)
@@ -93,7 +132,7 @@ void cpu_raise_softirq(unsigned int cpu, unsigned int nr)
     if ( target == running )
         target->softirqs_arrive = now;
     else if ( !target->softirqs )
-        target->softirqs_arrive = now + hardware_delay();
+        target->softirqs_arrive = machine_time() + hardware_delay();
 
     target->softirqs |= 1UL << nr;
     interrupt(target, target->softirqs_arrive);
@@ -192,7 +231,9 @@ static void pcpu(void)
         struct timer *timer = first_timer(self);
         s_time_t due;
 
-        if ( timer && timer->expires <= now )
+        if ( self->spent )
+            machine_sleep(0);
+        else if ( timer && timer->expires <= now )
         {
             stop_timer(timer);
             timer->function(timer->data);
@@ -217,7 +258,7 @@ static void pcpu(void)
             if ( self->softirqs )
                 due = min(due, self->softirqs_arrive);
 
-            sleep_until(due, true);
+            sleep_until(self->spent ? now : due, true);
             guests_leave(smp_processor_id());
         }
     }
@@ -232,6 +273,7 @@ static void *spawn(struct thread *thread, void (*entry)(void), unsigned int cpu)
     info->processor_id = cpu;
     info->per_cpu_offset = __per_cpu_offset[cpu];
     INIT_LIST_HEAD(&thread->timers);
+    set_due(thread, 0);
     thread->coroutine = coroutine_new(entry, stack, (void *)info - stack);
 
     return top;
@@ -255,13 +297,8 @@ void machine_run(void (*control)(void))
 
     for ( ; ; )
     {
-        unsigned int cpu;
-
-        running = CONTROL;
-        for ( cpu = 0; cpu < nr_cpu_ids; cpu++ )
-            if ( threads[cpu].due < running->due )
-                running = &threads[cpu];
-
+        running = first_due[1] && first_due[1]->due < CONTROL->due ? first_due[1]
+                                                                   : CONTROL;
         now = max(now, running->due);
         running->interruptible = false;
         coroutine_switch(NULL, running->coroutine);

@@ -90,7 +90,7 @@ static void run(void)
         machine_sleep(MILLISECS(1));
         hypervisor_end_grace_period();
         if ( arg[1] )
-            guests_sample(MILLISECS(1));
+            report_sample(MILLISECS(1));
     }
 }
 
@@ -104,10 +104,9 @@ static void obey(const char *command)
 {
 #define IS(name) (!strcmp(command, name))
     if ( IS("seed") )
-    {
         sim_seed = arg[0];
-        sim_trylock_failures = arg[1];
-    }
+    else if ( IS("model") )
+        sim_model = (struct model){ arg[0], arg[1], arg[2], arg[3] };
     else if ( IS("cpu") )
     {
         cpu_to_node[nr_cpu_ids] = arg[0];
@@ -128,7 +127,8 @@ static void obey(const char *command)
         BUG_ON(sched_init_domain(being_created = domain_create(arg[0], NULL, 0),
                                  arg[1]));
     else if ( IS("start") )
-        guests_add(guest(), MICROSECS(arg[1]), MICROSECS(arg[2]), arg[3]);
+        guests_add(guest(), MICROSECS(arg[1]), MICROSECS(arg[2]),
+                   MICROSECS(arg[3]), arg[4]);
     else if ( IS("destroy") )
     {
         domain_pause(guest());
@@ -139,7 +139,10 @@ static void obey(const char *command)
     else if ( IS("pause") )
         domain_pause(guest());
     else if ( IS("unpause") )
+    {
+        guest()->creation_finished = true;
         domain_unpause(guest());
+    }
     else if ( IS("nodes") )
         BUG_ON(sched_set_node_affinity(guest(), &(nodemask_t){ { arg[1] } }));
     else if ( IS("hard") )
@@ -172,7 +175,7 @@ static void obey(const char *command)
     else if ( IS("run") )
         run();
     else if ( IS("report") )
-        guests_report();
+        report_print();
     else
         panic("There is no command %s\n", command);
 #undef IS

@@ -21,15 +21,30 @@ static inline uint32_t sim_random(uint64_t *state, uint32_t below)
 
 extern uint64_t sim_seed;
 
+/* What speed depends on.  See docs/simulator.md. */
+extern struct model {
+    unsigned int distance;  /* Added time for a step of distance, in 1/1000. */
+    unsigned int smt;       /* The work of a core's two threads, in 1/1000. */
+    s_time_t move;          /* Work lost at a move between nodes. */
+    s_time_t lock;          /* How long a lock is held at least. */
+} sim_model;
+
 /* machine.c */
 void machine_run(void (*control)(void));
 void machine_add_cpu(unsigned int cpu);
 void machine_poke(unsigned int cpu);
 void machine_sleep(s_time_t duration);
+s_time_t machine_time(void);
+void machine_spend(s_time_t duration);
+bool machine_is_toolstack(void);
 extern uint64_t sim_decisions, sim_decision_hash;
 
+/* lines.c */
+bool lines_wait_for_lock(const spinlock_t *lock, bool try);
+void lines_release_lock(const spinlock_t *lock);
+extern uint64_t sim_remote_locks, sim_remote_lines;
+
 /* locks.c */
-extern unsigned int sim_trylock_failures;   /* In 1000. */
 void locks_forget(const void *memory, size_t size);
 
 /* hypervisor.c */
@@ -44,12 +59,14 @@ void hypervisor_destroy(struct domain *d);
 void hypervisor_end_grace_period(void);
 
 /* guests.c */
-void guests_add(struct domain *d, s_time_t burst, s_time_t sleep,
+void guests_add(struct domain *d, s_time_t burst, s_time_t sleep, s_time_t io,
                 unsigned long memory_nodes);
 void guests_remove(struct domain *d);
 s_time_t guests_enter(void);
 void guests_leave(unsigned int cpu);
-void guests_sample(s_time_t period);
-void guests_report(void);
+
+/* report.c */
+void report_sample(s_time_t period);
+void report_print(void);
 
 #endif

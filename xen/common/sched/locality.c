@@ -113,14 +113,13 @@ unsigned long sched_preferred_nodes(const struct vcpu *v, bool *is_soft)
             continue;
 
         __set_bit(cpu_to_node(cpu),
-                  cpumask_test_cpu(cpu, unit->cpu_soft_affinity) ? &preferred
+                  cpumask_test_cpu(cpu, unit->cpu_user_affinity) ? &preferred
                                                                  : &other);
     }
 
-    *is_soft = preferred && other &&
-               cpumask_equal(unit->cpu_soft_affinity, unit->cpu_user_affinity);
+    *is_soft = preferred && other;
 
-    return preferred ?: other;
+    return *is_soft ? preferred : unit_home_nodes(unit) ?: preferred | other;
 }
 
 /*

@@ -4,3 +4,6 @@
 
 /* Xen hides every symbol that it declares, but strcmp() and its kin are libc's. */
 #pragma GCC visibility push(default)
+
+/* Counts a write to a cache line.  See lines.c. */
+void sim_store(const volatile void *address);

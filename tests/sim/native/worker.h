@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A vCPU as the simulator sees it: what it does, and what is measured of it. */
+#ifndef SIM_WORKER_H
+#define SIM_WORKER_H
+
+#include "sim.h"
+
+struct worker {
+    struct vcpu *vcpu;
+    s_time_t burst, sleep, io;
+    unsigned int slowdown[MAX_NUMNODES];    /* In thousandths. */
+    uint64_t random;
+    struct timer alarm;
+    s_time_t work_left, cold, woken_at, waiting, waiting_by_idler;
+    int node;
+
+    /* The requests that a dom0 vCPU has to serve, and a guest's place there. */
+    struct list_head requests, request;
+    bool completing;
+
+    struct figures {
+        s_time_t time[MAX_NUMNODES], work, longest_wait, longest_wait_by_idler;
+        unsigned int wakes, moves;
+    } seen;
+};
+
+/* guests.c */
+struct worker *worker_of(const struct vcpu *v);
+void guests_charge(unsigned int cpu);
+
+/* report.c */
+void report_latency(const struct worker *w, s_time_t latency);
+
+#endif
