@@ -26,7 +26,10 @@ def check_counters(host):
 
 
 def play(host, seed, count, pools):
-    out = host.run(f"stress {seed} {count} {SCHEDULER_IDS[pools]} 2>/dev/null", timeout=1800)
+    # Stock Xen crashes if a core leaves its cpupool under core scheduling: see docs/working.md.
+    left_out = "pool-cpu pcpu-off-on" if "sched-gran" in host.machine.xen_arguments else ""
+    command = f"stress {seed} {count} {SCHEDULER_IDS[pools]} {left_out} 2>/dev/null"
+    out = host.run(command, timeout=1800)
     check_counters(host)
     host.run("stress reset")
     xl.wait_for("the guests to go", lambda: not xl.domains(host), timeout=30)

@@ -169,6 +169,23 @@ def test_credit2_takes_a_cap_while_vcpus_are_being_switched():
     assert all(sum(vcpu.time) for vcpu in script.play()[0].vcpus)
 
 
+def test_credit2_takes_a_cap_on_a_cpu_that_joined_a_busy_core():
+    """The CPU must not go on counting as an idle core. Only assertions show that."""
+    script = Script("debug", TWO.with_smt(), "credit2")
+    script.do("pool_remove", 0, 3)
+    script.create(1, vcpus=1)
+    script.do("hard", 1, 2)
+    script.run(10)
+    script.do("pool_add", 0, 3)
+    script.create(2, vcpus=1)
+    script.do("hard", 2, 3)
+    script.run(10)
+    script.do("weight", 2, 256, 50)
+    script.measure(1000)
+
+    assert sum(script.play()[0].of(2)[0].time) == pytest.approx(0.5e9, rel=0.1)
+
+
 def test_credit2_leaves_a_capped_domain_parked_when_it_changes_pool():
     def ran(flavour):
         script = Script(flavour, TWO, "credit2")

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * stress SEED COUNT SCHEDULER: a random mix of operations, from several
- * processes, until COUNT have succeeded.  New cpupools get that scheduler id.
+ * stress SEED COUNT SCHEDULER [KIND...]: a random mix of operations, from
+ * several processes, until COUNT have succeeded.  The KINDs are left out.  New
+ * cpupools get that scheduler id.
  * The processes race for the same domains and CPUs, so failures are expected.
  * Prints a line for each kind: its name, successes and failures.
  *
@@ -32,6 +33,7 @@
 static xc_interface *xch;
 static libxl_ctx *ctx;
 static unsigned int nr_cpus, nr_nodes, scheduler;
+static char **left_out;
 static xc_domaininfo_t guests[2 * MOST_GUESTS];
 static volatile uint32_t *saved;    /* Shared: the domain that is, or 0. */
 
@@ -319,8 +321,13 @@ static void connect_to_xen(void)
 
 static void run_kind(unsigned int kind)
 {
-    bool failed = kinds[kind].run();
+    bool failed;
 
+    for ( char **name = left_out; *name; name++ )
+        if ( !strcmp(*name, kinds[kind].name) )
+            return;
+
+    failed = kinds[kind].run();
     __atomic_add_fetch(&tally->of_kind[kind][failed], 1, __ATOMIC_RELAXED);
     __atomic_add_fetch(&tally->done, !failed, __ATOMIC_RELAXED);
 }
@@ -372,9 +379,10 @@ int main(int argc, char **argv)
 
     tally = mmap(NULL, sizeof(*tally), PROT_READ | PROT_WRITE,
                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if ( argc != 4 || tally == MAP_FAILED )
+    if ( argc < 4 || tally == MAP_FAILED )
         return 2;
     scheduler = atoi(argv[3]);
+    left_out = argv + 4;
     /* A short run would do little else. */
     tally->saved = atoi(argv[2]) < 1000 ? DOMID_INVALID : 0;
     saved = &tally->saved;
