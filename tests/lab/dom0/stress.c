@@ -353,6 +353,8 @@ static void work(unsigned int count)
 
 static int reset(void)
 {
+    libxl_cpupoolinfo pool0 = {};
+
     connect_to_xen();
 
     for ( int i = list_guests() - 1; i >= 0; i-- )
@@ -361,8 +363,14 @@ static int reset(void)
     for ( uint32_t pool = 1; pool < POOLS; pool++ )
         remove_pool(pool);
 
+    if ( libxl_cpupool_info(ctx, &pool0, 0) )
+        return 2;
+
     for ( unsigned int cpu = DOM0_CPUS; cpu < nr_cpus; cpu++ )
     {
+        if ( libxl_bitmap_test(&pool0.cpumap, cpu) )
+            continue;
+
         xc_cpu_online(xch, cpu);
         xc_cpupool_addcpu(xch, 0, cpu);
     }
