@@ -55,6 +55,25 @@ def test_two_strays_swap_back_on_a_full_host(setting, flavour):
         assert figures.local > 0.99, seed
 
 
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_a_heavy_stray_swaps_with_several_light_ones(sched, flavour):
+    """One for one, the exchange would leave a node short of work."""
+    (case,) = (case for case in CASES if case.name == "weights-mixed")
+    mode = "stock" if flavour == "stock" else "ours"
+
+    for seed in range(1, 9):
+        assert simulate(case, sched, mode, "scrambled", Host(seed=seed), 2)[0].local > 0.98, seed
+
+
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_bursty_vcpus_stay_at_home_if_it_has_a_cpu_for_each(sched, flavour):
+    script = Script(flavour, SHAPES["four-socket"].with_cpus(2), sched)
+    script.create(1, [0, 1], 4, burst_us=900, sleep_us=100)
+    script.run(2000)
+
+    assert last(script, 1000).ran_on(1, 0, 1) > 0.99
+
+
 @pytest.mark.parametrize(
     ("name", "measured"),
     [("even-6", 1.0), ("even-10", 0.71), ("even-16", 0.83), ("uneven-6+0", 0.72)],

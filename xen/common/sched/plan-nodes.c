@@ -34,7 +34,10 @@
 #define EFFORT_LOOK   1     /* Comparing the distances of two units. */
 #define EFFORT_TRY    4     /* Working out the loss after a move. */
 
-/* See plan_node.quiet and .quieter.  Both are parts of the time. */
+/* The most units that are exchanged for one. */
+#define PARTY_SIZE 8
+
+/* Parts of the time.  See plan_node.quiet and .quieter. */
 #define SELDOM  (PLAN_ONE / 32)
 #define CLEARLY (PLAN_ONE / 8)
 
@@ -88,13 +91,19 @@ static int32_t loss_on(const struct plan_pool *p, const struct plan_unit *u,
     return sum / homes;
 }
 
-/* Twice the standard deviation. */
-static int32_t spread_of(int32_t variance)
+/*
+ * Twice the standard deviation of a load, but no more than the load can rise:
+ * two units never fill three threads, however much they vary.
+ */
+static int32_t spread_of(int32_t variance, int32_t rise)
 {
     uint64_t square = (uint64_t)variance * 4 * PLAN_ONE, root, next;
 
     if ( variance <= 0 )
         return 0;
+
+    if ( (uint64_t)rise * rise <= square )
+        return rise;
 
     /* Newton's method, from a power of two that is too large. */
     next = 1ULL << ((65 - __builtin_clzll(square)) / 2);
@@ -157,20 +166,27 @@ static inline int32_t crowding(const struct plan_pool *p,
  */
 static void appraise(const struct plan_pool *p, struct plan_node *n)
 {
-    n->spread = spread_of(n->variance);
+    n->spread = spread_of(n->variance, n->rise);
     n->cost = crowding(p, n, n->load, n->spread, excess);
     n->relief = crowding(p, n, n->load - 1, n->spread, chance);
     n->price = crowding(p, n, n->load + 1, n->spread, chance);
 }
 
-/* By how much would more @load and @variance raise the cost of @node? */
+static const struct plan_unit nobody;
+
+/* By how much would the cost of @node rise, if @in came and @out left? */
 static int32_t added_cost(const struct plan_pool *p, unsigned int node,
-                          int32_t load, int32_t variance)
+                          const struct plan_unit *in,
+                          const struct plan_unit *out)
 {
     const struct plan_node *n = &p->node[node];
-    int32_t spread = variance ? spread_of(n->variance + variance) : n->spread;
+    int32_t load = n->load + in->share - out->share, spread = n->spread;
 
-    return crowding(p, n, n->load + load, spread, excess) - n->cost;
+    if ( in->variance || out->variance )
+        spread = spread_of(n->variance + in->variance - out->variance,
+                           n->rise + in->rise - out->rise);
+
+    return crowding(p, n, load, spread, excess) - n->cost;
 }
 
 /*
@@ -190,9 +206,11 @@ static void move(struct plan_pool *p, struct plan_unit *u, unsigned int to,
 
     old->load -= u->share;
     old->variance -= u->variance;
+    old->rise -= u->rise;
     appraise(p, old);
     new->load += u->share;
     new->variance += u->variance;
+    new->rise += u->rise;
     appraise(p, new);
 
     u->node = to;
@@ -227,8 +245,8 @@ static bool try_move(struct plan_pool *p, struct plan_unit *u, int *effort)
             continue;
 
         if ( saved < 0 )
-            saved = -added_cost(p, u->node, -u->share, -u->variance);
-        gain = saved - added_cost(p, node, u->share, u->variance) -
+            saved = -added_cost(p, u->node, &nobody, u);
+        gain = saved - added_cost(p, node, u, &nobody) -
                times(needed, u->share);
         *effort -= EFFORT_TRY;
 
@@ -249,19 +267,33 @@ static bool try_move(struct plan_pool *p, struct plan_unit *u, int *effort)
     return true;
 }
 
+/* Does it pay to exchange @u and @v, if their speeds gain @gain in all? */
+static bool exchange_pays(const struct plan_pool *p, const struct plan_unit *u,
+                          const struct plan_unit *v, int32_t gain, int *effort)
+{
+    int32_t load = u->share - v->share;
+
+    *effort -= EFFORT_TRY;
+
+    return gain - added_cost(p, v->node, u, v) - added_cost(p, u->node, v, u) >
+           times(MARGIN_FURTHER, load < 0 ? -load : load) + 2;
+}
+
 /*
  * @u would be faster by @faster on @node, which is too full for it.  Exchange
- * it with a visitor there that loses less by taking the place of @u.
+ * it with a visitor there that loses less by taking the place of @u.  If the
+ * visitors are much lighter than @u, it takes a party of them to make room.
  */
 static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
                             unsigned int node, int32_t faster, int *effort)
 {
-    unsigned int here = u->node;
-    struct plan_unit *v;
+    int32_t own_gain = times(faster - MARGIN_NEARER, u->share), party_gain = 0;
+    struct plan_unit *v, *member[PARTY_SIZE], party = { .node = node };
+    unsigned int here = u->node, members = 0;
 
     for ( v = p->node[node].visitors; v; v = v->next_visitor )
     {
-        int32_t slower, load, variance;
+        int32_t slower, gain;
 
         *effort -= EFFORT_LOOK;
         if ( v->node != node || !plan_has_node(v->allowed, here) )
@@ -271,17 +303,31 @@ static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
         if ( slower + MARGIN_NEARER >= faster )
             continue;
 
-        load = u->share - v->share;
-        variance = u->variance - v->variance;
-        *effort -= EFFORT_TRY;
-        if ( times(faster - MARGIN_NEARER, u->share) -
-             times(v->home ? slower : MARGIN_NEARER, v->share) -
-             added_cost(p, node, load, variance) -
-             added_cost(p, here, -load, -variance) >
-             times(MARGIN_FURTHER, load < 0 ? -load : load) + 2 )
+        gain = -times(v->home ? slower : MARGIN_NEARER, v->share);
+        if ( exchange_pays(p, u, v, own_gain + gain, effort) )
         {
             move(p, u, node, PLAN_RETURN);
             move(p, v, here, slower < 0 ? PLAN_RETURN : PLAN_EVICT);
+
+            return true;
+        }
+
+        if ( slower >= 0 || members == PARTY_SIZE ||
+             party.share + v->share / 2 > u->share )
+            continue;
+
+        member[members++] = v;
+        party.share += v->share;
+        party.variance += v->variance;
+        party.rise += v->rise;
+        party_gain += gain;
+
+        if ( members > 1 &&
+             exchange_pays(p, u, &party, own_gain + party_gain, effort) )
+        {
+            move(p, u, node, PLAN_RETURN);
+            while ( members )
+                move(p, member[--members], here, PLAN_RETURN);
 
             return true;
         }
@@ -328,8 +374,8 @@ static bool try_spread(struct plan_pool *p, struct plan_unit *u, int *effort)
             continue;
 
         *effort -= EFFORT_TRY;
-        if ( added_cost(p, node, u->share, u->variance) +
-             added_cost(p, u->node, -u->share, -u->variance) <= 0 )
+        if ( added_cost(p, node, u, &nobody) +
+             added_cost(p, u->node, &nobody, u) <= 0 )
         {
             move(p, u, node, PLAN_SPILL);
             return true;
@@ -367,7 +413,7 @@ static void count_loads(struct plan_pool *p)
 
     plan_for_each_node ( node, rest, p->nodes )
     {
-        p->node[node].load = p->node[node].variance = 0;
+        p->node[node].load = p->node[node].variance = p->node[node].rise = 0;
         p->node[node].visitors = NULL;
     }
 
@@ -376,8 +422,15 @@ static void count_loads(struct plan_pool *p)
         struct plan_node *n = &p->node[u->node];
 
         u->variance = times(u->share, PLAN_ONE - u->demand);
+
+        /* What it adds when it runs.  One that seldom runs counts in part. */
+        u->rise = PLAN_ONE - u->demand;
+        if ( u->share < SELDOM )
+            u->rise = u->variance * (PLAN_ONE / SELDOM);
+
         n->load += u->share;
         n->variance += u->variance;
+        n->rise += u->rise;
 
         if ( u->home != 1ULL << u->node && !plan_is_one_node(u->allowed) )
         {

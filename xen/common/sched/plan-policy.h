@@ -55,7 +55,7 @@ struct plan_unit {
     /* Private to the policy. */
     struct plan_unit *next_visitor;
     uint32_t mean_run, mean_sleep, sleepless;
-    int32_t run, demand, share, variance, lag;
+    int32_t run, demand, share, variance, rise, lag;
     uint32_t lagged_weight;
     bool hungry;                /* It wants more than its fair share. */
 };
@@ -73,7 +73,7 @@ struct plan_node {
     uint64_t quiet, quieter;
 
     /* Private to the policy. */
-    int32_t load, variance, spread, cost, relief, price;
+    int32_t load, variance, rise, spread, cost, relief, price;
     uint16_t loss[PLAN_NODES];  /* By running there, with memory here. */
     uint16_t lightest;
     struct plan_unit *visitors;
