@@ -2,10 +2,10 @@
 
 import ctypes
 import random
-import time
+import timeit
 from collections.abc import Sequence
 from ctypes import Structure, byref, c_bool, c_size_t, c_uint8, c_uint32, c_uint64
-from functools import cache
+from functools import cache, partial
 
 from scripts.common import ROOT
 from tests.lab.images import compile_c
@@ -109,8 +109,7 @@ def slowest_milliseconds(nodes: int, domains: int = 1000) -> float:
         host = host_of(free, [16] * nodes, grouped(nodes, 4, 12, 32))
         load = [Domain(rng.getrandbits(nodes), rng.randint(1, 8)) for _ in range(domains)]
         memkb, vcpus = rng.randrange(sum(free)), rng.choice((2, 64, 2000))
-        start = time.perf_counter()
-        add_load(host, load)
-        choose(host, memkb, vcpus)
-        slowest = max(slowest, time.perf_counter() - start)
+        steps = partial(add_load, host, load), partial(choose, host, memkb, vcpus)
+        # timeit keeps Python's garbage collector out of the figure.
+        slowest = max(slowest, sum(timeit.timeit(step, number=1) for step in steps))
     return slowest * 1000
