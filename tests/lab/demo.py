@@ -1,6 +1,7 @@
 """`make demo`: node affinity at work on an emulated host that is set up as Debian installs it."""
 
 import re
+import time
 
 from scripts.common import Failure, command_line, say, step
 from tests.bench.cases import Case, spread
@@ -44,8 +45,11 @@ def tour(host: Host) -> None:
 
     before = where_web_runs(host)
     target = 1 - before
+    say("A vCPU would rather have an idle core next door than share one with db, so db pauses")
+    show(host, "xl pause db")
     say(f"Sending web from node {before} to node {target}, pCPUs {host.shape.cpus_of(target)}")
     show(host, f"xl node-affinity web {target}")
+    time.sleep(2)  # for the planner to forget the load of db and of xl
     show(host, "xl vcpu-list web")
     if where_web_runs(host) != target:
         raise Failure("web's vCPUs did not follow its node affinity")

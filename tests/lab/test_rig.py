@@ -93,7 +93,8 @@ def test_a_qemu_that_the_lab_would_misread_is_refused(version, tmp_path, monkeyp
 
 def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     host = lab(sched=sched, reuse=False)
-    xl.create(host, 1, vcpus=12)
+    # One may run and one be on its way off the pCPU, but the others are in the runqueue.
+    xl.create(host, 1, vcpus=4, cpus="5")
     xl.wait_for("every vCPU", lambda: all(vcpu.seconds for vcpu in xl.vcpu_list(host, "g1")))
 
     with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)") as down:
@@ -152,7 +153,6 @@ def test_make_shell_gives_a_prompt_with_working_examples():
     assert shell.exitstatus == 0
 
 
-@pytest.mark.alone
 @pytest.mark.guard
 @pytest.mark.slow
 @pytest.mark.alone
