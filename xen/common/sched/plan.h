@@ -48,7 +48,7 @@ static inline unsigned int unit_planned_node(const struct sched_unit *unit)
                           : cpu_to_node(sched_unit_master(unit));
 }
 
-/* The CPU to which the unit is being sent, or nr_cpu_ids or more. */
+/* The CPU to which the unit is being sent, or NR_CPUS. */
 static inline unsigned int unit_target(const struct sched_unit *unit)
 {
     unsigned int cpu = unit->target_cpu;
