@@ -83,13 +83,13 @@ def test_only_a_cpupool_with_a_home_is_planned_and_the_dump_shows_it(lab):
     )
     xl.create(host, 1, node_affinity="all", vcpus=1)
     xl.create(host, 2, node_affinity=3, vcpus=1, pool="far")
-    busy = re.compile(r"d2v0: home=\{3\} on=3 planned=3 demand=(9\d|100)%")
-    xl.wait_for("a plan for the busy vCPU", lambda: busy.search(host.debug_key("r")), timeout=30)
 
-    _, first, second = re.split(r"Cpupool \d+:", host.debug_key("r"))
+    def planned():
+        _, first, second = re.split(r"Cpupool \d+:", host.debug_key("r"))
+        assert "Node plan" not in first
+        return re.search(r"d2v0: home=\{3\} on=3 planned=3 demand=100%", second)
 
-    assert "Node plan" not in first
-    assert busy.search(second)
+    xl.wait_for("a plan for the busy vCPU", planned, timeout=30)
 
     host.run("xl destroy g2; sleep 1")
 

@@ -76,7 +76,7 @@ def test_bursty_vcpus_stay_at_home_if_it_has_a_cpu_for_each(sched, flavour):
 
 @pytest.mark.parametrize(
     ("name", "measured"),
-    [("even-2", 1.0), ("even-10", 0.75), ("even-16", 0.85), ("uneven-6+0", 0.72)],
+    [("even-6", 1.0), ("even-10", 0.75), ("even-16", 0.85), ("uneven-6+0", 0.72)],
 )
 def test_stock_credit_behaves_here_as_on_real_xen(name, measured):
     (case,) = (case for case in CASES if case.name == name)
