@@ -92,8 +92,9 @@ static int32_t loss_on(const struct plan_pool *p, const struct plan_unit *u,
 }
 
 /*
- * Twice the standard deviation of a load, but no more than the load can rise:
- * two units never fill three threads, however much they vary.
+ * Twice the standard deviation of a node's load, but at most @rise, by which
+ * the load exceeds its mean when all units run at once.  Without that bound,
+ * two units would seem to overflow two threads.
  */
 static int32_t spread_of(int32_t variance, int32_t rise)
 {
@@ -172,6 +173,7 @@ static void appraise(const struct plan_pool *p, struct plan_node *n)
     n->price = crowding(p, n, n->load + 1, n->spread, chance);
 }
 
+/* For added_cost(), when no unit comes, or none leaves. */
 static const struct plan_unit nobody;
 
 /* By how much would the cost of @node rise, if @in came and @out left? */
@@ -423,7 +425,10 @@ static void count_loads(struct plan_pool *p)
 
         u->variance = times(u->share, PLAN_ONE - u->demand);
 
-        /* What it adds when it runs.  One that seldom runs counts in part. */
+        /*
+         * By how much the unit exceeds its mean load while it runs.  One that
+         * seldom runs, such as an idle vCPU of dom0, counts only in part.
+         */
         u->rise = PLAN_ONE - u->demand;
         if ( u->share < SELDOM )
             u->rise = u->variance * (PLAN_ONE / SELDOM);
