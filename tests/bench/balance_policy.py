@@ -2,10 +2,10 @@
 
 import ctypes
 import random
-import time
+import timeit
 from collections.abc import Sequence
 from ctypes import Structure, c_bool, c_size_t, c_uint32, c_uint64
-from functools import cache
+from functools import cache, partial
 
 from scripts.common import ROOT
 from tests.lab.images import compile_c
@@ -72,7 +72,5 @@ def slowest_milliseconds(domains: int = 1000) -> float:
             node = rng.randrange(NODES)
             load = rng.randrange(2000, 4000) if node % 2 else rng.randrange(500)
             guests.append(Guest(1 << node, 2 << 20, 0, (load,) * SAMPLES, load // 2, 4, True))
-        start = time.perf_counter()
-        one_pass(nodes, guests, 5)
-        slowest = max(slowest, time.perf_counter() - start)
+        slowest = max(slowest, timeit.timeit(partial(one_pass, nodes, guests, 5), number=1))
     return slowest * 1000
