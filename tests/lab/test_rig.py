@@ -95,6 +95,7 @@ def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     host = lab(sched=sched, reuse=False)
     # One may run and one be on its way off the pCPU, but the others are in the runqueue.
     xl.create(host, 1, vcpus=4, cpus="5")
+    domid = xl.domid(host, "g1")
     xl.wait_for("every vCPU", lambda: all(vcpu.seconds for vcpu in xl.vcpu_list(host, "g1")))
 
     with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)") as down:
@@ -105,7 +106,7 @@ def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     shutil.rmtree(saved)
     assert len(re.findall(r"^#0 ", state, re.M)) == 8
     assert len(re.findall(rf"^pCPU \d: .*, {sched} runqueue:", state, re.M)) == 8
-    assert re.search(r"runqueue:.* d1v\d", state)
+    assert re.search(rf"runqueue:.* d{domid}v\d", state)
     assert "yet to answer a TLB flush: " in state
     assert len(re.findall(r"^IRR", state, re.M)) == 8
 

@@ -83,11 +83,12 @@ def test_only_a_cpupool_with_a_home_is_planned_and_the_dump_shows_it(lab):
     )
     xl.create(host, 1, node_affinity="all", vcpus=1)
     xl.create(host, 2, node_affinity=3, vcpus=1, pool="far")
+    domid = xl.domid(host, "g2")
 
     def planned():
         _, first, second = re.split(r"Cpupool \d+:", host.debug_key("r"))
         assert "Node plan" not in first
-        return re.search(r"d2v0: home=\{3\} on=3 planned=3 demand=100%", second)
+        return re.search(rf"d{domid}v0: home=\{{3\}} on=3 planned=3 demand=100%", second)
 
     xl.wait_for("a plan for the busy vCPU", planned, timeout=30)
 

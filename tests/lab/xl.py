@@ -108,6 +108,11 @@ def settled(host: Host, seconds: float = 0.7) -> Work:
     return host.ledger.measure(seconds)
 
 
+def domid(host: Host, name: str) -> int:
+    """A test cannot foretell it: its host may have run other tests' guests."""
+    return int(host.run(f"xl domid {name}"))
+
+
 def domains(host: Host) -> list[str]:
     return [line.split()[0] for line in host.run("xl list").splitlines()[2:]]
 
@@ -164,8 +169,8 @@ def share_on(host: Host, name: str, node: int) -> float:
 
 def pages_by_node(host: Host, name: str) -> dict[int, int]:
     """Xen's own walk over a domain's pages (debug key `u`); nodes without any are left out."""
-    domid = name if name.isdigit() else host.run(f"xl domid {name}").strip()
+    number = name if name.isdigit() else domid(host, name)
     (lines,) = re.findall(
-        rf"Domain {domid} \(total.*\n((?:.* Node \d+: \d+\n)+)", host.debug_key("u")
+        rf"Domain {number} \(total.*\n((?:.* Node \d+: \d+\n)+)", host.debug_key("u")
     )
     return {int(n): int(p) for n, p in re.findall(r"Node (\d+): (\d+)", lines) if int(p)}
