@@ -17,6 +17,7 @@ from tests.bench import (
     balance_policy,
     balancing,
     bursty,
+    moving,
     nested,
     overhead,
     placement,
@@ -157,11 +158,19 @@ def with_balancer(scheds: Sequence[str], folder: Path) -> None:
     report.plot_balancing(shifts, folder / "balance.png")
 
 
+def with_moves(folder: Path) -> None:
+    for flavour in moving.FLAVOURS:
+        Machine(xen=flavour, tools=flavour).images()
+    say("Moving memory: about 20 minutes")
+    figures = moving.measure()
+    write(folder, "move", list(moving.misses(figures)), moving=figures)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--case", default="*", help="names or patterns with *, with commas between")
     parser.add_argument("--sched", choices=SCHEDULERS)
-    parser.add_argument("--part", choices=("lab", "sim", "hosts", "placement", "balance"))
+    parser.add_argument("--part", choices=("lab", "sim", "hosts", "placement", "balance", "move"))
     parser.add_argument("--first-seed", type=int, default=0, help="of the random hosts")
     parser.add_argument("--hosts", type=int, default=random_hosts.HOSTS, help="how many of them")
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
@@ -198,6 +207,8 @@ def main() -> None:
         time_placement(args.out)
     if everything or args.part == "balance":
         with_balancer(scheds, args.out)
+    if everything or args.part == "move":
+        with_moves(args.out)
     say(f"The results are in {args.out}. Throughput is modelled: see docs/benchmark.md")
 
 

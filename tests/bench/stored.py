@@ -9,6 +9,7 @@ from scripts.common import Failure
 from tests.bench import report
 from tests.bench.balancing import Crowded, Shifting
 from tests.bench.figures import Figures
+from tests.bench.moving import Figure
 from tests.bench.nested import Score
 from tests.bench.overhead import Comparison
 from tests.bench.random_hosts import Summary
@@ -34,6 +35,7 @@ RECORDS: dict[str, Callable[..., object]] = {
     "crowded": Crowded,
     "shifting": Shifting,
     "scores": Score,
+    "moving": Figure,
 }
 
 
@@ -68,6 +70,9 @@ def tables(data: dict[str, Any]) -> str:
         rows = [[str(nodes), f"{ms:.2f}"] for nodes, ms in data["milliseconds"].items()]
         text += "### Placement among 1,000 domains\n\n"
         text += report.table(["nodes", "slowest, ms"], rows)
+    if "moving" in data:
+        rows = [[each.name, f"{each.release:.2f}", f"{each.ours:.2f}"] for each in data["moving"]]
+        text += "### Moving memory\n\n" + report.table(["", "last release", "the series"], rows)
     if "crowded" in data:
         text += report.balancing(data["crowded"], data["shifting"])
         text += (

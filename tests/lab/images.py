@@ -60,10 +60,10 @@ def plugin() -> Path:
     return compile_c("plugin", HERE / "native/plugin.c", "-shared", "-fPIC")
 
 
-def load_guest() -> Path:
+def tiny_guest(name: str, source: str) -> Path:
     build.unpack("patched")
     return compile_c(
-        "load", HERE / "native/guest.c", f"-I{build.source('patched')}/xen/include/public",
+        name, HERE / "native" / source, f"-I{build.source('patched')}/xen/include/public",
         "-m32", "-ffreestanding", "-nostdlib", "-static", "-fno-pic", "-fno-stack-protector",
         "-mgeneral-regs-only", "-Wl,-Ttext-segment=0x100000,--build-id=none",
     )  # fmt: skip

@@ -70,7 +70,8 @@ def lab_files() -> Files:
         **{f"usr/bin/{path.name}": path for path in sorted(HERE.glob("dom0/lab-*"))},
         "init": HERE / "dom0/init",
         "etc/xen/xl.conf": HERE / "dom0/xl.conf",
-        "guests/load": images.load_guest(),
+        "guests/load": images.tiny_guest("load", "guest.c"),
+        "guests/probe": images.tiny_guest("probe", "probe.c"),
     }
 
 

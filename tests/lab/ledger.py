@@ -103,6 +103,11 @@ class Ledger:
             file.truncate(8 * HEADER + GUESTS * VCPUS * self._row)
             self._map = mmap.mmap(file.fileno(), 0)
 
+    def set_every_cost(self, seconds: float) -> None:
+        """From now on a unit takes so long, whatever the distance."""
+        costs = array("Q", [int(seconds * 1e9)] * MAX_CPUS * MAX_NODES)
+        self._map[8 * (3 + MAX_NODES) : 8 * HEADER] = costs.tobytes()
+
     def measure(self, seconds: float) -> Work:
         start, before = time.monotonic(), self._map[8 * HEADER :]
         time.sleep(seconds)

@@ -7,10 +7,6 @@ import pytest
 
 from tests.lab import xl
 
-IO = {
-    "disk": ["vdev=xvda,format=raw,backendtype=phy,script=/usr/bin/lab-backend,target=/dev/ram0"],
-    "vif": ["type=vif,script=/usr/bin/lab-backend"],
-}
 REAL_HVM = {
     "type": "hvm",
     **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
@@ -203,11 +199,8 @@ def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
 
 def survives_moves(host, moves, **settings):
     """Returns the least share of its memory that a move left on the target."""
-    host.run(
-        "for m in 'brd.ko rd_nr=1' xen-blkback.ko xen-netback.ko; do insmod /lib/modules/$m; done;"
-        "nc -ll -p 7 -e cat >/dev/null 2>&1 &"
-    )
-    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **IO | settings)))
+    host.run(f"{xl.START_BACKENDS}; nc -ll -p 7 -e cat >/dev/null 2>&1 &")
+    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **xl.IO | settings)))
     xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=900)
     domid = host.run("xl domid g").strip()
 

@@ -23,6 +23,14 @@ HVM = {
     "device_model_override": "/usr/bin/lab-device-model",
     "vga": "none",
 }
+# Settings that give a Linux guest a disk and a network, once dom0 has run START_BACKENDS.
+IO = {
+    "disk": ["vdev=xvda,format=raw,backendtype=phy,script=/usr/bin/lab-backend,target=/dev/ram0"],
+    "vif": ["type=vif,script=/usr/bin/lab-backend"],
+}
+START_BACKENDS = (
+    "for m in 'brd.ko rd_nr=1' xen-blkback.ko xen-netback.ko; do insmod /lib/modules/$m; done"
+)
 
 
 def _config(settings: dict[str, object]) -> str:

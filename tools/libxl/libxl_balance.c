@@ -94,6 +94,15 @@ static void tell_move(libxl_numa_balancer *b, const balance_move *move,
     case BALANCE_RESETTLE:
         tell(b, EVENT(UNITE, .domid = d->domid, .node = move->to));
         break;
+    case BALANCE_MAKE_ROOM:
+        tell(b, EVENT(MAKE_ROOM, .domid = d->domid, .other_domid = other->domid,
+                      .from_node = move->from, .node = move->to,
+                      .memkb = d->guest.memkb));
+        break;
+    case BALANCE_RESCUE:
+        tell(b, EVENT(RESCUE, .domid = d->domid, .node = move->to,
+                      .memkb = d->guest.memkb));
+        break;
     }
 }
 
@@ -125,51 +134,84 @@ static int conclude(libxl_numa_balancer *b, libxl__sampled_domain *d,
     return rc;
 }
 
+/* One domain's part in some moves that need each other's memory. */
+typedef struct {
+    libxl__sampled_domain *d;
+    uint64_t nodes;             /* Its new node affinity, or 0 to keep it. */
+    libxl_numa_move_report sum;
+    int rc;
+} mover;
+
 /*
- * Sets the domain's node affinity to node.  If report is not NULL, also moves
- * the domain's memory there.
+ * Sets the domain's node affinity.  If report is not NULL, also moves the
+ * domain's memory there.
  */
-static int rehome(libxl__gc *gc, libxl_numa_balancer *b,
-                  libxl__sampled_domain *d, int node,
-                  libxl_numa_move_report *report)
+static int rehome(libxl__gc *gc, libxl_numa_balancer *b, uint32_t domid,
+                  uint64_t nodes, libxl_numa_move_report *report)
 {
     libxl_bitmap nodemap;
     int rc;
 
     libxl_bitmap_init(&nodemap);
 
-    rc = libxl__mask_to_nodes(gc, NUMA_NODE(node), &nodemap);
-    if (rc) goto out;
+    rc = libxl__mask_to_nodes(gc, nodes, &nodemap);
+    if (!rc && report)
+        rc = libxl__numa_move(CTX, domid, &nodemap, false, b->mib_per_s, report,
+                              NULL);
+    else if (!rc)
+        rc = libxl_domain_choose_nodeaffinity(CTX, domid, &nodemap, false);
 
-    if (report)
-        rc = libxl__numa_move(CTX, d->domid, &nodemap, false, b->mib_per_s,
-                              report, NULL);
-    else
-        rc = libxl_domain_choose_nodeaffinity(CTX, d->domid, &nodemap, false);
-    if (rc) goto out;
-
-    d->guest.nodes = NUMA_NODE(node);
-
- out:
     libxl_bitmap_dispose(&nodemap);
     return rc;
 }
 
-/* Gathers two domains by turns: each frees memory that the other one needs. */
-static int gather_both(libxl_numa_balancer *b, libxl__sampled_domain *pair[2])
+/* Gives each domain its new node affinity or, on failure, none of them. */
+static int rehome_all(libxl__gc *gc, libxl_numa_balancer *b,
+                      const mover *movers, int nr)
 {
-    libxl_numa_move_report sum[2] = { { 0 } }, report;
-    int i, rc[2] = { 0 };
-    bool progress, wanting;
+    int i, rc = 0;
+
+    for (i = 0; i < nr; i++) {
+        if (movers[i].nodes)
+            rc = rehome(gc, b, movers[i].d->domid, movers[i].nodes, NULL);
+        if (rc) break;
+    }
+
+    if (!rc)
+        return 0;
+
+    conclude(b, movers[i].d, &movers[i].sum, rc);
+
+    while (i--) {
+        const libxl__sampled_domain *d = movers[i].d;
+
+        if (movers[i].nodes && rehome(gc, b, d->domid, d->affinity, NULL))
+            LOGD(ERROR, d->domid, "Cannot undo half of an exchange: the node "
+                 "affinity stays node %s, and the memory is on node(s) %s",
+                 libxl__numa_nodes_text(gc, movers[i].nodes),
+                 libxl__numa_nodes_text(gc, d->affinity));
+    }
+
+    return rc;
+}
+
+/* Gathers domains by turns: each frees memory that another one needs. */
+static int gather_by_turns(libxl_numa_balancer *b, mover *movers, int nr)
+{
+    libxl_numa_move_report report;
+    bool progress, wanting, first = true;
+    int i, rc = 0;
 
     do {
         progress = wanting = false;
 
-        for (i = 0; i < 2; i++) {
-            if (rc[i])
+        for (i = 0; i < nr; i++) {
+            mover *m = &movers[i];
+
+            if (m->rc || !(first || m->sum.no_room_memkb))
                 continue;
 
-            rc[i] = libxl__numa_move(b->ctx, pair[i]->domid, NULL, false,
+            m->rc = libxl__numa_move(b->ctx, m->d->domid, NULL, false,
                                      b->mib_per_s, &report, NULL);
             /*
              * Once a domain's whole size has been moved, more does not count as
@@ -177,77 +219,150 @@ static int gather_both(libxl_numa_balancer *b, libxl__sampled_domain *pair[2])
              * going for ever.
              */
             progress |= report.moved_memkb &&
-                        sum[i].moved_memkb < pair[i]->guest.memkb;
+                        m->sum.moved_memkb < m->d->guest.memkb;
             wanting |= report.no_room_memkb;
-            report.moved_memkb += sum[i].moved_memkb;
-            report.large_memkb += sum[i].large_memkb;
-            sum[i] = report;
+            report.moved_memkb += m->sum.moved_memkb;
+            report.large_memkb += m->sum.large_memkb;
+            m->sum = report;
         }
-    } while (progress && wanting);
 
-    for (i = 0; i < 2; i++)
-        conclude(b, pair[i], &sum[i], rc[i]);
+        first = false;
+    } while (progress && wanting && nr > 1);
 
-    return rc[0] ? rc[0] : rc[1];
-}
-
-static int swap(libxl__gc *gc, libxl_numa_balancer *b, const balance_move *move,
-                libxl__sampled_domain *d, libxl__sampled_domain *other)
-{
-    balance_node now[NUMA_MAX_NODES] = { { 0 } };
-    const libxl_numa_move_report nothing = { 0 };
-    int rc;
-
-    rc = libxl__sample_nodes(gc, now);
-    if (rc) return conclude(b, d, &nothing, rc);
-
-    if (!balance_can_swap(&now[move->from], &now[move->to], &d->guest,
-                          &other->guest))
-        return skip(b, d, LIBXL_NUMA_REASON_NO_ROOM);
-
-    /*
-     * Change the node affinity of the less busy domain (other) first.  If this
-     * process dies between the two changes, that is the domain left running
-     * away from its memory, which costs less.
-     */
-    rc = rehome(gc, b, other, move->from, NULL);
-    if (rc) return conclude(b, other, &nothing, rc);
-
-    rc = rehome(gc, b, d, move->to, NULL);
-    if (rc) {
-        if (rehome(gc, b, other, move->to, NULL))
-            LOGD(ERROR, other->domid, "Cannot undo half of a swap: the node "
-                 "affinity stays node %u, and the memory is on node %u",
-                 move->from, move->to);
-        return conclude(b, d, &nothing, rc);
+    for (i = 0; i < nr; i++) {
+        if (conclude(b, movers[i].d, &movers[i].sum, movers[i].rc))
+            rc = movers[i].rc;
     }
 
-    return gather_both(b, (libxl__sampled_domain *[]){ d, other });
+    return rc;
 }
 
-static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
-                     const balance_move *move, libxl__sampled_domain *d,
-                     libxl__sampled_domain *other)
+/*
+ * Is there the memory for all of the changes of node, as the host is now?
+ * Memory that no reservation holds can have gone since the host was sampled.
+ */
+static int check_room(libxl__gc *gc, const mover *movers, int nr)
 {
-    libxl_numa_move_report report = { 0 };
-    int rc;
+    balance_node now[NUMA_MAX_NODES] = { { 0 } };
+    int i, node, rc;
+
+    rc = libxl__sample_nodes(gc, now);
+    if (rc) return rc;
+
+    for (i = 0; i < nr; i++) {
+        for (node = 0; movers[i].nodes && node < NUMA_MAX_NODES; node++)
+            now[node].free_kb += movers[i].d->guest.kb_on[node];
+    }
+
+    /* A domain that is gathered frees what it has outside its nodes. */
+    for (i = 0; i < nr; i++) {
+        const libxl__sampled_domain *d = movers[i].d;
+
+        numa_for_each_node(node, movers[i].nodes ? 0 : ~d->affinity)
+            now[node].free_kb += d->guest.kb_on[node];
+    }
+
+    for (i = 0; i < nr; i++) {
+        numa_for_each_node(node, movers[i].nodes) {
+            if (now[node].free_kb < movers[i].d->guest.memkb)
+                return ERROR_NOMEM;
+            now[node].free_kb -= movers[i].d->guest.memkb;
+        }
+    }
+
+    return 0;
+}
+
+/* Makes a move, and those after it that have with_last. */
+static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
+                     const balance_move *moves, int nr_moves,
+                     libxl__sampled_domain *const *members)
+{
+    mover movers[BALANCE_MOVES + 1] = { { 0 } };
+    int i, nr = 0, rc;
+
+    /*
+     * The less busy domains come first.  If this process dies between two
+     * changes of node affinity, they are left running away from their memory,
+     * which costs less.
+     */
+    for (i = 0; i < nr_moves; i++) {
+        if (moves[i].kind == BALANCE_SWAP)
+            movers[nr++] = (mover){ members[moves[i].other],
+                                    NUMA_NODE(moves[i].from) };
+        movers[nr++] = (mover){ members[moves[i].guest],
+                                moves[i].kind == BALANCE_GATHER
+                                ? 0 : NUMA_NODE(moves[i].to) };
+    }
 
     /* An administrator may have changed a domain during the earlier moves. */
-    if (libxl__sampled_domain_changed(gc, d))
-        return skip(b, d, LIBXL_NUMA_REASON_CHANGED);
-    if (other && libxl__sampled_domain_changed(gc, other))
-        return skip(b, other, LIBXL_NUMA_REASON_CHANGED);
+    for (i = 0; i < nr; i++) {
+        if (libxl__sampled_domain_changed(gc, movers[i].d))
+            return skip(b, movers[i].d, LIBXL_NUMA_REASON_CHANGED);
+    }
 
-    if (other)
-        return swap(gc, b, move, d, other);
+    if (nr == 1 && movers->nodes) {
+        rc = rehome(gc, b, movers->d->domid, movers->nodes, &movers->sum);
+        return conclude(b, movers->d, &movers->sum, rc);
+    }
 
-    if (move->kind == BALANCE_GATHER)
-        rc = libxl__numa_move(CTX, d->domid, NULL, false, b->mib_per_s, &report,
-                              NULL);
-    else
-        rc = rehome(gc, b, d, move->to, &report);
+    rc = check_room(gc, movers, nr);
+    if (rc == ERROR_NOMEM)
+        return skip(b, movers[nr - 1].d, LIBXL_NUMA_REASON_NO_ROOM);
+    if (rc)
+        return conclude(b, movers->d, &movers->sum, rc);
 
-    return conclude(b, d, &report, rc);
+    rc = rehome_all(gc, b, movers, nr);
+    if (rc) return rc;
+
+    return gather_by_turns(b, movers, nr);
+}
+
+/*
+ * Finds what keeps the policy from making a move that would gain, by planning
+ * again without that limit.  This changes guests[].
+ */
+static libxl_numa_reason why_no_move(libxl_numa_balancer *b,
+                                     const libxl__sampled_pool *pool,
+                                     libxl__sampled_domain *const *members,
+                                     balance_guest *guests, int nr,
+                                     uint32_t *domid_r)
+{
+    balance_node roomy[NUMA_MAX_NODES];
+    balance_move moves[BALANCE_MOVES];
+    int i;
+
+    memcpy(roomy, pool->nodes, sizeof(roomy));
+    for (i = 0; i < NUMA_MAX_NODES; i++)
+        roomy[i].free_kb = UINT64_MAX / NUMA_MAX_NODES / NUMA_MAX_NODES;
+
+    if (balance_plan(roomy, guests, nr, b->mib_per_s, moves)) {
+        *domid_r = members[moves->guest]->domid;
+        return LIBXL_NUMA_REASON_NO_ROOM;
+    }
+
+    for (i = 0; i < nr; i++) {
+        balance_guest *g = &guests[i];
+
+        /* Nobody expects a domain without one node to be given one. */
+        if (!members[i]->domid || members[i]->samples < BALANCE_SAMPLES ||
+            (!g->stranded && (g->nodes & (g->nodes - 1))))
+            continue;
+
+        g->movable = true;
+        g->keeps_nodes = false;
+        g->barred = 0;
+    }
+
+    if (!balance_plan(pool->nodes, guests, nr, b->mib_per_s, moves))
+        return LIBXL_NUMA_REASON_NONE;
+
+    i = moves->guest;
+    if (moves->kind == BALANCE_MAKE_ROOM || moves->kind == BALANCE_SWAP)
+        i = members[i]->left_alone ? i : moves->other;
+
+    *domid_r = members[i]->domid;
+    return members[i]->left_alone ?: LIBXL_NUMA_REASON_PINNED;
 }
 
 static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
@@ -257,7 +372,9 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
     balance_move moves[BALANCE_MOVES];
     libxl__sampled_domain **members;
     balance_guest *guests;
-    int i, nr = 0, nr_moves;
+    libxl_numa_reason why = LIBXL_NUMA_REASON_NONE;
+    uint32_t domid = 0;
+    int i, first, nr = 0, nr_moves;
 
     GCNEW_ARRAY(members, b->host.nr_domains);
     GCNEW_ARRAY(guests, b->host.nr_domains);
@@ -278,19 +395,23 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
 
     if (nr_moves || once)
         tell_loads(b, pool, guests, nr);
-    if (!nr_moves && once)
-        tell(b, EVENT(NO_GAIN, .poolid = pool->poolid));
+    if (!nr_moves)
+        why = why_no_move(b, pool, members, guests, nr, &domid);
+    if (!nr_moves && (once || (why && (why != pool->reported ||
+                                       domid != pool->reported_domid))))
+        tell(b, EVENT(NO_GAIN, .poolid = pool->poolid, .obstacle = why,
+                      .domid = domid));
+    pool->reported = why;
+    pool->reported_domid = domid;
 
-    for (i = 0; i < nr_moves; i++) {
-        libxl__sampled_domain *d = members[moves[i].guest];
-        libxl__sampled_domain *other =
-            moves[i].kind == BALANCE_SWAP ? members[moves[i].other] : NULL;
-
-        tell_move(b, &moves[i], d, other);
+    for (first = 0; first < nr_moves; first = i) {
+        for (i = first; i < nr_moves && (i == first || moves[i].with_last); i++)
+            tell_move(b, &moves[i], members[moves[i].guest],
+                      members[moves[i].other]);
 
         /* Each move relies on those before it, so stop at a failure. */
         if (!(b->flags & LIBXL_NUMA_BALANCE_DRY_RUN) &&
-            carry_out(gc, b, &moves[i], d, other))
+            carry_out(gc, b, moves + first, i - first, members))
             break;
     }
 }

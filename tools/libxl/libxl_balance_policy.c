@@ -14,52 +14,26 @@
 
 #include <string.h>
 
-#include "libxl_balance_policy.h"
+#include "libxl_balance_plan.h"
 
-#define CPU 1000
-
-/* A smaller load is noise, and a smaller gain is not worth pausing a guest. */
-#define LEAST_GAIN      (CPU / 4)
 #define LEAST_CROWDED_S 15
 
 /*
  * Assumptions: a vcpu wastes this share of the time that it runs away from
- * home, and copying a GiB takes a second.
+ * home, and copying a GiB takes a second.  A move rests between its copies, so
+ * it lasts PACE times as long, and stalls the guest for a share of that time.
  */
 #define AWAY_WASTE_PERCENT 15
 #define COPY_KB_A_SECOND   (1 << 20)
-
-/* Left free on a node, for page tables and the like. */
-#define SPARE_KB       (8 << 10)
-#define LEAST_STRAY_KB (2 << 10)
-#define SWAP_ROUNDS    64
-
-/*
- * Moving a whole guest to another node is worthwhile if at least 1 /
- * RESETTLE_STRAY of its memory is stray and cannot be gathered.
- */
-#define RESETTLE_STRAY 8
-
-#define for_each_node(node) numa_for_each_node(node, NUMA_ALL_NODES)
-
-struct plan {
-    balance_node node[NUMA_MAX_NODES];
-    int64_t over[BALANCE_SAMPLES][NUMA_MAX_NODES];   /* Load minus cores. */
-    const balance_guest *guests;
-    size_t nr_guests, nr_moves;
-    uint32_t mib_per_s;
-    balance_move *moves;
-
-    /* The best candidate for the next move. */
-    balance_move best;
-    double best_worth;
-};
+#define PACE               4
+#define STALL_PERCENT      8
 
 /*
  * Adds amount to sums[], split over the home's nodes in proportion to their
- * CPUs.  A home with none or all of the cpupool's CPUs counts on no node.
+ * CPUs.  Returns false, and adds nothing, if the home has none or all of the
+ * cpupool's CPUs.
  */
-static void spread(const balance_node *nodes, uint64_t home, uint32_t amount,
+static bool spread(const balance_node *nodes, uint64_t home, uint32_t amount,
                    int64_t *sums)
 {
     uint64_t cpus = 0, all_cpus = 0;
@@ -71,12 +45,27 @@ static void spread(const balance_node *nodes, uint64_t home, uint32_t amount,
     }
 
     if (!cpus || cpus == all_cpus)
-        return;
+        return false;
 
     for (; home; home &= home - 1) {
         node = __builtin_ctzll(home);
         sums[node] += (uint64_t)amount * nodes[node].cpus / cpus;
     }
+
+    return true;
+}
+
+void balance_add_load(const balance_node *nodes, const balance_guest *g,
+                      unsigned int sample, int64_t *sums)
+{
+    int node;
+
+    if (spread(nodes, g->nodes, g->load[sample], sums))
+        return;
+
+    /* A guest without a home counts where it has lately run. */
+    for_each_node(node)
+        sums[node] += (uint64_t)g->load[sample] * g->ran_on[node] / 1000;
 }
 
 void balance_loads(const balance_node nodes[NUMA_MAX_NODES],
@@ -86,7 +75,7 @@ void balance_loads(const balance_node nodes[NUMA_MAX_NODES],
     memset(load_r, 0, NUMA_MAX_NODES * sizeof(*load_r));
 
     while (nr--)
-        spread(nodes, guests[nr].nodes, guests[nr].load[sample], load_r);
+        balance_add_load(nodes, &guests[nr], sample, load_r);
 }
 
 void balance_observe(balance_node nodes[NUMA_MAX_NODES],
@@ -113,31 +102,6 @@ void balance_observe(balance_node nodes[NUMA_MAX_NODES],
         nodes[node].min_crowded_s = lasted > 2 * seconds ? lasted - 2 * seconds
                                                          : 0;
     }
-}
-
-static bool is_free(const struct plan *p, size_t guest)
-{
-    size_t i;
-
-    for (i = 0; i < p->nr_moves; i++) {
-        if (p->moves[i].guest == guest ||
-            (p->moves[i].kind == BALANCE_SWAP && p->moves[i].other == guest))
-            return false;
-    }
-
-    return p->guests[guest].movable;
-}
-
-/* The guest's node, if it has just one and may be moved off it.  Else -1. */
-static int only_node(const struct plan *p, size_t guest)
-{
-    uint64_t nodes = p->guests[guest].nodes;
-
-    if (!nodes || (nodes & (nodes - 1)) || p->guests[guest].keeps_nodes ||
-        !is_free(p, guest))
-        return -1;
-
-    return __builtin_ctzll(nodes);
 }
 
 static int64_t excess(int64_t over)
@@ -188,30 +152,24 @@ static int64_t gain_of(const struct plan *p, int from, int to,
 
 /*
  * The cost of moving a guest, in CPU seconds.  Copying occupies one CPU, and
- * pauses the guest.  A rate limit makes the move last longer, and on average
- * half of the guest's memory is remote during that time.
+ * stalls the guest.  While the move lasts, on average half of the guest's memory
+ * is remote.  A rate limit makes it last longer.
  */
 static double cost_of(const struct plan *p, const balance_guest *g)
 {
-    double load, cost;
+    double load, copying_s, lasting_s;
 
     if (!g)
         return 0;
 
     load = (double)g->load[0] / CPU;
-    cost = (g->memkb + 1.0) / COPY_KB_A_SECOND * (1 + load);
-    if (p->mib_per_s)
-        cost += g->memkb / 1024.0 / p->mib_per_s * load / 2 *
-                AWAY_WASTE_PERCENT / 100;
+    copying_s = (g->memkb + 1.0) / COPY_KB_A_SECOND;
+    lasting_s = p->mib_per_s ? g->memkb / 1024.0 / p->mib_per_s : 0;
+    if (lasting_s < PACE * copying_s)
+        lasting_s = PACE * copying_s;
 
-    return cost;
-}
-
-static bool has_cpus(const struct plan *p, const balance_guest *g, int from,
-                     int to)
-{
-    return p->node[to].cpus >= g->vcpus ||
-           p->node[to].cpus >= p->node[from].cpus;
+    return copying_s + load * (PACE * copying_s * STALL_PERCENT +
+                               lasting_s / 2 * AWAY_WASTE_PERCENT) / 100;
 }
 
 static uint64_t at_home_kb(const balance_guest *g)
@@ -225,18 +183,10 @@ static bool fits(const balance_node *node, const balance_guest *coming,
     return node->free_kb + at_home_kb(going) >= coming->memkb + SPARE_KB;
 }
 
-/*
- * A swap proceeds in rounds, each of which can move only as much as the two
- * nodes have free.  Require enough free memory to keep the rounds few, and to
- * let gather() finish a swap that was interrupted.
- */
-bool balance_can_swap(const balance_node *from, const balance_node *to,
-                      const balance_guest *a, const balance_guest *b)
+static bool can_swap(const balance_node *from, const balance_node *to,
+                     const balance_guest *a, const balance_guest *b)
 {
-    uint64_t free_kb = from->free_kb + to->free_kb;
-
-    return free_kb >= 2 * (SPARE_KB + LEAST_STRAY_KB) &&
-           free_kb * SWAP_ROUNDS >= a->memkb + b->memkb &&
+    return can_take_turns(from->free_kb + to->free_kb, a->memkb + b->memkb) &&
            fits(to, a, b) && fits(from, b, a);
 }
 
@@ -275,7 +225,7 @@ static void consider_moves(struct plan *p, size_t guest, int from)
     for_each_node(to) {
         if (to != from && has_cpus(p, g, from, to) &&
             fits(&p->node[to], g, NULL))
-            consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to, 0 });
+            consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to });
     }
 }
 
@@ -310,27 +260,31 @@ static void consider_swaps(struct plan *p, size_t guest, int from)
         gain = least_of(gain, siblings(&p->node[to]) - p->over[0][to]);
         if (gain >= LEAST_GAIN &&
             gain >= p->best_worth * (cost + cost_of(p, b)) &&
-            balance_can_swap(&p->node[from], &p->node[to], a, b) &&
+            can_swap(&p->node[from], &p->node[to], a, b) &&
             has_cpus(p, a, from, to) && has_cpus(p, b, to, from) &&
             only_node(p, other) >= 0)
-            consider(p, (balance_move){ BALANCE_SWAP, guest, other, from, to,
-                                        0 });
+            consider(p, (balance_move){ BALANCE_SWAP, guest, other, from, to });
     }
 }
 
-static void shift(struct plan *p, size_t guest, int from, int to)
+void balance_shift(struct plan *p, size_t guest, int to)
 {
     const balance_guest *g = &p->guests[guest];
-    int s;
+    int s, node;
 
     for (s = 0; s < BALANCE_SAMPLES; s++) {
-        p->over[s][from] -= g->load[s];
+        int64_t shares[NUMA_MAX_NODES] = { 0 };
+
+        balance_add_load(p->node, g, s, shares);
+        for_each_node(node)
+            p->over[s][node] -= shares[node];
         p->over[s][to] += g->load[s];
     }
 
-    /* free_kb may underflow here.  The other half of a swap corrects it. */
+    /* free_kb may underflow here.  A guest that leaves node to corrects it. */
+    for_each_node(node)
+        p->node[node].free_kb += g->kb_on[node];
     p->node[to].free_kb -= g->memkb;
-    p->node[from].free_kb += at_home_kb(g);
 }
 
 static bool relieve(struct plan *p,
@@ -351,129 +305,12 @@ static bool relieve(struct plan *p,
     if (!p->best_worth)
         return false;
 
-    shift(p, p->best.guest, p->best.from, p->best.to);
+    balance_shift(p, p->best.guest, p->best.to);
     if (p->best.kind == BALANCE_SWAP)
-        shift(p, p->best.other, p->best.to, p->best.from);
+        balance_shift(p, p->best.other, p->best.from);
     p->moves[p->nr_moves++] = p->best;
 
     return true;
-}
-
-/* How much memory g's nodes can take now, with SPARE_KB left free on each. */
-static uint64_t room_for(const struct plan *p, const balance_guest *g)
-{
-    uint64_t room = 0, nodes;
-
-    for (nodes = g->nodes; nodes; nodes &= nodes - 1) {
-        uint64_t free_kb = p->node[__builtin_ctzll(nodes)].free_kb;
-
-        room += free_kb > SPARE_KB ? free_kb - SPARE_KB : 0;
-    }
-
-    return room;
-}
-
-/*
- * Plans to move one guest's stray memory to the guest's nodes, choosing the
- * guest with the most load for its size.  Stray memory slows a guest until it
- * is moved, so the gain need not be weighed against the cost.
- */
-static bool gather(struct plan *p)
-{
-    const balance_guest *best = NULL;
-    uint64_t left;
-    size_t guest;
-    int node;
-
-    for (guest = 0; guest < p->nr_guests; guest++) {
-        const balance_guest *g = &p->guests[guest];
-
-        if (g->stray_kb >= LEAST_STRAY_KB && room_for(p, g) >= LEAST_STRAY_KB &&
-            is_free(p, guest) &&
-            (!best || (double)g->load[0] * best->memkb >
-                      (double)best->load[0] * g->memkb))
-            best = g;
-    }
-
-    if (!best)
-        return false;
-
-    left = best->stray_kb;
-    for_each_node(node) {
-        uint64_t taken = best->nodes & NUMA_NODE(node) ? p->node[node].free_kb
-                                                       : 0;
-
-        taken = taken < left ? taken : left;
-        p->node[node].free_kb -= taken;
-        left -= taken;
-    }
-
-    p->moves[p->nr_moves++] =
-        (balance_move){ .kind = BALANCE_GATHER, .guest = best - p->guests };
-
-    return true;
-}
-
-/*
- * Plans to put all of a guest on node to, if that node has the cores, the free
- * memory and the CPU time.
- */
-static bool unite(struct plan *p, size_t guest, balance_kind kind, int to)
-{
-    const balance_guest *g = &p->guests[guest];
-    int64_t shares[BALANCE_SAMPLES][NUMA_MAX_NODES] = { { 0 } };
-    uint64_t need_kb = g->memkb - (to == g->main_node ? g->main_kb : 0);
-    balance_node *node = &p->node[to];
-    int s, other;
-
-    if (!node->cores || g->vcpus > node->cores ||
-        node->free_kb < need_kb + SPARE_KB)
-        return false;
-
-    for (s = 0; s < BALANCE_SAMPLES; s++) {
-        spread(p->node, g->nodes, g->load[s], shares[s]);
-        if (p->over[s][to] - shares[s][to] + g->load[s] > 0)
-            return false;
-    }
-
-    for (s = 0; s < BALANCE_SAMPLES; s++) {
-        for_each_node(other)
-            p->over[s][other] -= shares[s][other];
-        p->over[s][to] += g->load[s];
-    }
-
-    node->free_kb -= need_kb;
-    p->moves[p->nr_moves++] =
-        (balance_move){ .kind = kind, .guest = guest, .to = to };
-
-    return true;
-}
-
-/*
- * If no single node could hold a guest when it was placed, the guest has either
- * several nodes, or one node and much stray memory.  Try to put it on one node
- * now.  A guest with stray memory gets this far only if gather() found no free
- * memory for it at home.
- */
-static void reconsider(struct plan *p, size_t guest)
-{
-    const balance_guest *g = &p->guests[guest];
-    int to;
-
-    if (g->keeps_nodes || !is_free(p, guest))
-        return;
-
-    if (g->nodes & (g->nodes - 1)) {
-        if (g->nodes & NUMA_NODE(g->main_node))
-            unite(p, guest, BALANCE_NARROW, g->main_node);
-    } else if (g->stray_kb >= LEAST_STRAY_KB &&
-               g->stray_kb >= g->memkb / RESETTLE_STRAY) {
-        for_each_node(to) {
-            if (!(g->nodes & NUMA_NODE(to)) &&
-                unite(p, guest, BALANCE_RESETTLE, to))
-                break;
-        }
-    }
 }
 
 size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
@@ -484,7 +321,6 @@ size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
         .guests = guests, .nr_guests = nr, .mib_per_s = mib_per_s,
         .moves = moves_r,
     };
-    size_t guest;
     int s, node;
 
     memcpy(p.node, nodes, sizeof(p.node));
@@ -495,15 +331,13 @@ size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
             p.over[s][node] -= (int64_t)nodes[node].cores * CPU;
     }
 
+    balance_rescue(&p);
+
     while (p.nr_moves < BALANCE_MOVES &&
            (relieve(&p, consider_moves) || relieve(&p, consider_swaps)))
         continue;
 
-    while (p.nr_moves < BALANCE_MOVES && gather(&p))
-        continue;
-
-    for (guest = 0; guest < nr && p.nr_moves < BALANCE_MOVES; guest++)
-        reconsider(&p, guest);
+    balance_bring_together(&p);
 
     return p.nr_moves;
 }

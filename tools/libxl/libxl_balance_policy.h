@@ -23,7 +23,7 @@
  */
 typedef struct {
     uint64_t free_kb;
-    uint32_t cpus;                  /* Online threads. */
+    uint32_t cpus;                  /* Online threads that guests may use. */
     uint32_t cores;
     /* Kept by balance_observe(), in seconds: */
     /* Total length of the latest unbroken series of crowded samples. */
@@ -41,16 +41,21 @@ typedef struct {
     uint32_t vcpus;
     bool movable;                   /* Its memory may be moved. */
     bool keeps_nodes;               /* Its nodes must not be changed. */
-    uint32_t main_node;             /* The node with most of its memory. */
-    uint64_t main_kb;               /* How much that node has. */
+    bool stranded;                  /* Its cpupool lacks its node affinity. */
+    uint64_t barred;                /* Nodes that its hard affinity rules out. */
+    uint64_t kb_on[NUMA_MAX_NODES];
+    /* Each node's share of its latest CPU time, in thousandths. */
+    uint16_t ran_on[NUMA_MAX_NODES];
 } balance_guest;
 
 typedef enum {
     BALANCE_MOVE,     /* .guest moves from node .from to node .to. */
     BALANCE_SWAP,     /* As BALANCE_MOVE, and .other moves the opposite way. */
     BALANCE_GATHER,   /* .guest's stray memory moves to its nodes. */
-    BALANCE_NARROW,   /* .guest keeps only its main node, which is .to. */
+    BALANCE_NARROW,   /* .guest keeps only one of its nodes, .to. */
     BALANCE_RESETTLE, /* .guest does not fit on its node: it moves to .to. */
+    BALANCE_MAKE_ROOM, /* As BALANCE_MOVE, to free memory for .other. */
+    BALANCE_RESCUE,   /* .guest is stranded: it moves to .to. */
 } balance_kind;
 
 typedef struct {
@@ -59,6 +64,8 @@ typedef struct {
     uint32_t from, to;
     /* How much less load runs away from home. */
     uint32_t gain;
+    /* This move and the one before it may need memory that the other frees. */
+    bool with_last;
 } balance_move;
 
 /* These are not part of libxl's interface.  Tests export them. */
@@ -68,7 +75,7 @@ typedef struct {
 #pragma GCC visibility push(default)
 #endif
 
-/* Each node's load in one sample.  A guest without a home counts on no node. */
+/* Each node's load in one sample. */
 void balance_loads(const balance_node nodes[NUMA_MAX_NODES],
                    const balance_guest *guests, size_t nr, unsigned int sample,
                    int64_t load_r[NUMA_MAX_NODES]);
@@ -87,10 +94,6 @@ void balance_observe(balance_node nodes[NUMA_MAX_NODES],
 size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
                     const balance_guest *guests, size_t nr, uint32_t mib_per_s,
                     balance_move moves_r[BALANCE_MOVES]);
-
-/* Is there enough free memory to swap a (on node from) with b (on node to)? */
-bool balance_can_swap(const balance_node *from, const balance_node *to,
-                      const balance_guest *a, const balance_guest *b);
 
 #pragma GCC visibility pop
 

@@ -17,14 +17,30 @@ typedef struct {
     uint64_t nodes;
     bool is_explicit, by_hand;
     libxl_vcpu_locality time;
+    uint64_t node_ns[NUMA_MAX_NODES];
     libxl__node_reach reach;
+    uint64_t allowed;           /* The nodes that every vcpu may run on. */
     libxl_numa_reason obstacle;
 } domain_state;
+
+/* What the hard affinities of the host's guests have in common. */
+typedef struct {
+    libxl_cputopology *cpus;
+    int nr_cpus;
+    libxl_bitmap usable;        /* The CPUs that some guest may run on. */
+    bool any_free;              /* Some guest may run on several nodes. */
+} host_cpus;
+
+static bool is_several(uint64_t nodes)
+{
+    return nodes & (nodes - 1);
+}
 
 static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
 {
     const uint32_t domid = info->domid;
-    int rc;
+    uint64_t by_node[NUMA_MAX_NODES];
+    int i, node, rc;
 
     FILLZERO(*s);
 
@@ -43,8 +59,22 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
     rc = libxl__read_node_reach(gc, domid, &s->reach);
     if (rc) return rc;
 
+    s->allowed = s->reach.in_pool;
+    for (i = 0; i < s->reach.nr_vcpus; i++) {
+        s->allowed &= s->reach.vcpus[i].allowed;
+
+        /* An older Xen does not count the time by node. */
+        if (xc_domain_numa_stats(CTX->xch, domid, XEN_NUMA_SCOPE_RUN_NS, i,
+                                 memset(by_node, 0, sizeof(by_node)),
+                                 NUMA_MAX_NODES) < 0)
+            continue;
+
+        for (node = 0; node < NUMA_MAX_NODES; node++)
+            s->node_ns[node] += by_node[node];
+    }
+
     /* The domain's load still counts if XSM forbids moving it. */
-    rc = libxl__xen_obstacle(gc, domid, &s->obstacle);
+    rc = libxl__memory_obstacle(gc, domid, &s->obstacle);
     if (rc == ERROR_DOMAIN_NOTFOUND) return rc;
     if (rc)
         s->obstacle = LIBXL_NUMA_REASON_UNSUPPORTED;
@@ -56,6 +86,25 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
     return 0;
 }
 
+/* Has the domain's cpupool no CPU on its nodes? */
+static bool is_stranded(const domain_state *s)
+{
+    return s->is_explicit && !(s->nodes & s->reach.in_pool);
+}
+
+/* Does a hard affinity leave the balancer no choice of node? */
+static bool is_held_by_pinning(const domain_state *s)
+{
+    if (!s->reach.any.pinned)
+        return false;
+
+    if (is_stranded(s))
+        return !s->allowed;
+
+    return !(s->allowed & s->nodes) ||
+           (!is_several(s->allowed) && s->allowed != s->reach.in_pool);
+}
+
 /* Why the balancer must not move any of the domain's memory. */
 static libxl_numa_reason why_immovable(const domain_state *s)
 {
@@ -64,13 +113,13 @@ static libxl_numa_reason why_immovable(const domain_state *s)
     /* A domain being restored has neither its full size nor its config yet. */
     if (!s->time.run_time)
         return LIBXL_NUMA_REASON_NOT_RUN;
-    if (s->reach.any.pinned)
+    if (is_held_by_pinning(s))
         return LIBXL_NUMA_REASON_PINNED;
     if (s->reach.any.soft)
         return LIBXL_NUMA_REASON_SOFT_AFFINITY;
     if (!s->is_explicit)
         return LIBXL_NUMA_REASON_NO_NODE_AFFINITY;
-    if (!(s->nodes & s->reach.any.nodes))
+    if (is_stranded(s) && s->by_hand)
         return LIBXL_NUMA_REASON_CPUPOOL;
 
     return LIBXL_NUMA_REASON_NONE;
@@ -84,7 +133,7 @@ static uint64_t load_nodes(const domain_state *s)
     if (any->soft || !s->is_explicit || !(s->nodes & any->nodes))
         return any->nodes;
 
-    return any->pinned ? s->nodes & any->nodes : s->nodes;
+    return is_held_by_pinning(s) ? s->nodes & any->nodes : s->nodes;
 }
 
 static void add_load_sample(libxl__sampled_domain *d,
@@ -116,29 +165,79 @@ static void add_load_sample(libxl__sampled_domain *d,
     d->away_ns = away_ns;
 }
 
+static void count_run_shares(libxl__sampled_domain *d, const domain_state *s)
+{
+    uint64_t ns[NUMA_MAX_NODES], total_ns = 0;
+    int node;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        ns[node] = s->node_ns[node] - min(s->node_ns[node], d->node_ns[node]);
+        d->node_ns[node] = s->node_ns[node];
+        total_ns += ns[node];
+    }
+
+    for (node = 0; total_ns && node < NUMA_MAX_NODES; node++)
+        d->guest.ran_on[node] = 1000.0 * ns[node] / total_ns;
+}
+
+/*
+ * Bars the nodes on which the hard affinity has too few CPUs: fewer than the
+ * domain has vcpus, and fewer than at home.  Adds its CPUs to host->usable.
+ */
+static int count_allowed_cpus(libxl__gc *gc, libxl__sampled_domain *d,
+                              const domain_state *s, host_cpus *host)
+{
+    uint32_t allowed[NUMA_MAX_NODES] = { 0 }, at_home = 0;
+    int i, cpu, node, nr_vcpus, nr_online;
+    libxl_vcpuinfo *vcpus;
+
+    vcpus = libxl_list_vcpu(CTX, d->domid, &nr_vcpus, &nr_online);
+    if (!vcpus)
+        return ERROR_FAIL;
+
+    for (cpu = 0; cpu < host->nr_cpus; cpu++) {
+        for (i = 0; i < nr_vcpus && !libxl_bitmap_test(&vcpus[i].cpumap, cpu);)
+            i++;
+        if (i == nr_vcpus || host->cpus[cpu].node >= NUMA_MAX_NODES)
+            continue;
+
+        libxl_bitmap_set(&host->usable, cpu);
+        allowed[host->cpus[cpu].node]++;
+        at_home += !!(s->nodes & NUMA_NODE(host->cpus[cpu].node));
+    }
+
+    libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
+
+    d->guest.barred = ~s->allowed;
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        if (!is_stranded(s) && allowed[node] < min(at_home, d->guest.vcpus))
+            d->guest.barred |= NUMA_NODE(node);
+    }
+
+    return 0;
+}
+
 static void count_memory(libxl__sampled_domain *d, const domain_state *s)
 {
     balance_guest *g = &d->guest;
     uint64_t outside_kb = 0;
     int node;
 
-    g->memkb = g->main_kb = 0;
+    g->memkb = 0;
     for (node = 0; node < NUMA_MAX_NODES; node++) {
         g->memkb += s->memkb[node];
         if (!(s->nodes & NUMA_NODE(node)))
             outside_kb += s->memkb[node];
-        if (s->memkb[node] > g->main_kb) {
-            g->main_kb = s->memkb[node];
-            g->main_node = node;
-        }
+        g->kb_on[node] = s->memkb[node];
     }
 
     d->stuck_kb = min(d->stuck_kb, outside_kb);
     g->stray_kb = outside_kb - d->stuck_kb;
 }
 
+/* With a NULL host, d->guest.barred is not brought up to date. */
 static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
-                         const libxl_dominfo *info)
+                         const libxl_dominfo *info, host_cpus *host)
 {
     balance_guest *g = &d->guest;
     domain_state s;
@@ -151,10 +250,13 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     d->poolid = info->cpupool;
     libxl_uuid_copy(CTX, &d->uuid, &info->uuid);
     add_load_sample(d, &s.time);
+    count_run_shares(d, &s);
 
-    if (load_nodes(&s) != g->nodes || d->seen_at > d->stuck_at + RETRY_S)
+    if (s.nodes != d->affinity || d->seen_at > d->stuck_at + RETRY_S)
         d->stuck_kb = 0;
+    d->affinity = s.nodes;
     g->nodes = load_nodes(&s);
+    g->stranded = is_stranded(&s);
     g->vcpus = info->vcpu_online;
     count_memory(d, &s);
 
@@ -164,6 +266,15 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     if (!d->left_alone && s.by_hand)
         d->left_alone = LIBXL_NUMA_REASON_BY_HAND;
 
+    if (!host || !d->domid)
+        return 0;
+
+    host->any_free |= !is_held_by_pinning(&s);
+    if (s.reach.any.pinned)
+        return count_allowed_cpus(gc, d, &s, host);
+
+    g->barred = 0;
+    libxl_bitmap_set_any(&host->usable);
     return 0;
 }
 
@@ -176,16 +287,17 @@ bool libxl__sampled_domain_changed(libxl__gc *gc,
 
     libxl_dominfo_init(&info);
     changed = libxl_domain_info(CTX, &info, d->domid) ||
-              sample_domain(gc, &now, &info) ||
+              sample_domain(gc, &now, &info, NULL) ||
               libxl_uuid_compare(&now.uuid, &d->uuid) ||
               now.poolid != d->poolid || now.left_alone != d->left_alone ||
-              now.guest.nodes != d->guest.nodes;
+              now.guest.nodes != d->guest.nodes || now.affinity != d->affinity;
     libxl_dominfo_dispose(&info);
 
     return changed;
 }
 
-static int sample_domains(libxl__gc *gc, libxl__sampled_host *host)
+static int sample_domains(libxl__gc *gc, libxl__sampled_host *host,
+                          host_cpus *cpus)
 {
     libxl__sampled_domain *domains;
     int i, old = 0, kept = 0, nr, rc = 0;
@@ -212,7 +324,7 @@ static int sample_domains(libxl__gc *gc, libxl__sampled_host *host)
             d = host->domains[old];
 
         /* Skip a domain that cannot be read: it may just have gone. */
-        rc = sample_domain(gc, &d, &list[i]);
+        rc = sample_domain(gc, &d, &list[i], cpus);
         if (!rc)
             domains[kept++] = d;
     }
@@ -225,22 +337,22 @@ static int sample_domains(libxl__gc *gc, libxl__sampled_host *host)
     return kept ? 0 : rc;
 }
 
-static int sample_pools(libxl__gc *gc, libxl__sampled_host *host)
+/*
+ * A CPU that no guest may use, as with vm.cpumask in xl.conf, does not count.
+ * It does if every guest is pinned to a node, so that all nodes are reported.
+ */
+static int sample_pools(libxl__gc *gc, libxl__sampled_host *host,
+                        const host_cpus *all)
 {
-    libxl_cputopology *cpus;
+    const libxl_bitmap *usable = all->any_free ? &all->usable : NULL;
+    const libxl_cputopology *cpus = all->cpus;
     libxl__sampled_pool *pools;
     libxl_cpupoolinfo *list;
-    int i, old, cpu, node, nr, nr_cpus, rc = 0;
-
-    cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
-    if (!cpus)
-        return ERROR_FAIL;
+    int i, old, cpu, node, nr;
 
     list = libxl_list_cpupool(CTX, &nr);
-    if (!list) {
-        rc = ERROR_FAIL;
-        goto out;
-    }
+    if (!list)
+        return ERROR_FAIL;
 
     pools = libxl__calloc(NOGC, nr, sizeof(*pools));
     for (i = 0; i < nr; i++) {
@@ -253,12 +365,13 @@ static int sample_pools(libxl__gc *gc, libxl__sampled_host *host)
         for (node = 0; node < NUMA_MAX_NODES; node++)
             pools[i].nodes[node].cpus = pools[i].nodes[node].cores = 0;
         libxl_for_each_set_bit(cpu, list[i].cpumap) {
-            if (cpu >= nr_cpus || cpus[cpu].node >= NUMA_MAX_NODES)
+            if (cpu >= all->nr_cpus || cpus[cpu].node >= NUMA_MAX_NODES ||
+                (usable && !libxl_bitmap_test(usable, cpu)))
                 continue;
 
             pools[i].nodes[cpus[cpu].node].cpus++;
             pools[i].nodes[cpus[cpu].node].cores +=
-                libxl__stands_for_core(cpus, cpu, &list[i].cpumap, NULL);
+                libxl__stands_for_core(cpus, cpu, &list[i].cpumap, usable);
         }
     }
 
@@ -267,9 +380,7 @@ static int sample_pools(libxl__gc *gc, libxl__sampled_host *host)
     host->pools = pools;
     host->nr_pools = nr;
 
- out:
-    libxl_cputopology_list_free(cpus, nr_cpus);
-    return rc;
+    return 0;
 }
 
 int libxl__sample_nodes(libxl__gc *gc, balance_node nodes[NUMA_MAX_NODES])
@@ -309,22 +420,35 @@ static void keep_lasting_memory(libxl__sampled_pool *pool)
 
 int libxl__sample_host(libxl__gc *gc, libxl__sampled_host *host)
 {
+    host_cpus cpus = { 0 };
     int i, rc;
 
-    rc = sample_domains(gc, host);
-    if (rc) return rc;
+    libxl_bitmap_init(&cpus.usable);
 
-    rc = sample_pools(gc, host);
-    if (rc) return rc;
+    cpus.cpus = libxl_get_cpu_topology(CTX, &cpus.nr_cpus);
+    if (!cpus.cpus)
+        return ERROR_FAIL;
+
+    rc = libxl_cpu_bitmap_alloc(CTX, &cpus.usable, 0);
+    if (rc) goto out;
+
+    rc = sample_domains(gc, host, &cpus);
+    if (rc) goto out;
+
+    rc = sample_pools(gc, host, &cpus);
+    if (rc) goto out;
 
     for (i = 0; i < host->nr_pools; i++) {
         rc = libxl__sample_nodes(gc, host->pools[i].nodes);
-        if (rc) return rc;
+        if (rc) goto out;
 
         keep_lasting_memory(&host->pools[i]);
     }
 
-    return 0;
+ out:
+    libxl_bitmap_dispose(&cpus.usable);
+    libxl_cputopology_list_free(cpus.cpus, cpus.nr_cpus);
+    return rc;
 }
 
 /*

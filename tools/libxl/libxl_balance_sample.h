@@ -12,6 +12,9 @@ typedef struct {
     unsigned int samples;       /* How many of guest.load are valid. */
     double seen_at;             /* The time of the last sample, in seconds. */
     uint64_t run_ns, away_ns;   /* Xen's counters at that time. */
+    uint64_t node_ns[NUMA_MAX_NODES];
+    /* The node affinity, which guest.nodes differs from if it is unreachable. */
+    uint64_t affinity;
     uint64_t stuck_kb;          /* Stray memory that a move left behind. */
     double stuck_at;            /* When that move was made. */
     /* Why the balancer must not change the domain's node affinity. */
@@ -24,6 +27,9 @@ typedef struct {
     balance_node nodes[NUMA_MAX_NODES];
     /* Each node's free memory in each sample.  The latest is first. */
     uint64_t free_kb[NUMA_MAX_NODES][BALANCE_SAMPLES];
+    /* The last reason for making no move that was reported, and its domain. */
+    libxl_numa_reason reported;
+    uint32_t reported_domid;
 } libxl__sampled_pool;
 
 /* Zeroed at first.  The owner frees both arrays. */
@@ -35,7 +41,7 @@ typedef struct {
 
 /* Adds a sample.  Returns ERROR_NI if the hypervisor keeps no NUMA figures. */
 _hidden int libxl__sample_host(libxl__gc *gc, libxl__sampled_host *host);
-/* Sets each node's free_kb and cores to what they are now. */
+/* Sets each node's free_kb to what it is now. */
 _hidden int libxl__sample_nodes(libxl__gc *gc,
                                 balance_node nodes[NUMA_MAX_NODES]);
 /*

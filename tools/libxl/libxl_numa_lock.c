@@ -62,6 +62,31 @@ libxl__flock *libxl__try_lock_file(libxl__gc *gc, const char *path)
     return NULL;
 }
 
+bool libxl__lock_is_held(libxl__gc *gc, const char *path)
+{
+    libxl__carefd *carefd;
+    bool held = false;
+    int fd;
+
+    /* Without O_NONBLOCK, a FIFO of this name would block the open. */
+    libxl__carefd_begin();
+    fd = open(path, O_RDONLY | O_NONBLOCK);
+    carefd = libxl__carefd_opened(CTX, fd);
+
+    /*
+     * Probe with a shared lock, so that two processes probing at once do not
+     * mistake each other for the lock's holder.
+     */
+    if (fd >= 0) {
+        held = flock(fd, LOCK_SH | LOCK_NB);
+        if (!held)
+            unlink(path);
+    }
+
+    libxl__carefd_close(carefd);
+    return held;
+}
+
 /* Returns 0 if the holder is unknown, as it is on systems other than Linux. */
 static long holder_pid(const char *path)
 {

@@ -11,6 +11,11 @@ _hidden time_t libxl__monotonic_seconds(void);
  * and sets errno, to EWOULDBLOCK if the lock is held.
  */
 _hidden libxl__flock *libxl__try_lock_file(libxl__gc *gc, const char *path);
+/*
+ * Is that lock held?  If not, this removes its file.  A libxl__try_lock_file at
+ * the same moment can fail, and should be repeated.
+ */
+_hidden bool libxl__lock_is_held(libxl__gc *gc, const char *path);
 /* Who holds that lock, for a message: "process 123 (xl)". */
 _hidden const char *libxl__lock_holder(libxl__gc *gc, const char *path);
 

@@ -16,14 +16,30 @@
 #define PASSES   4
 #define RETRY_US 50000
 
+/*
+ * Pacing, as percentages of the time.  The domain stalls while it waits for a
+ * copy, and other domctls wait for the whole of each call.
+ */
+#define STALL_PERCENT 8
+#define CALL_PERCENT  40
+/* A call that seems to need a longer rest was slow for some other reason. */
+#define MOST_REST_US  1000000
+/* Timeouts are coarse.  A step may make up for this much lateness. */
+#define LATE_US       2000
+
 typedef struct {
     libxl__ao *ao;
     uint32_t domid, mib_per_s;
+    bool full_speed;
     libxl_numa_move_report *report;
 
     libxl_bitmap *new_nodes;    /* NULL if the node affinity stays. */
     bool by_hand;
+    /* The choice of nodes to go back to, if nothing moves. */
+    uint64_t old_nodes;
+    bool was_by_hand, has_chosen;
 
+    libxl__flock *lock;
     libxl__numa_wait wait;
     uint64_t nodes, total_kb;
     uint64_t room_kb;           /* Free on nodes, and not reserved by others. */
@@ -31,6 +47,7 @@ typedef struct {
 
     int pass;
     struct xen_domctl_numa_move op;
+    uint64_t due_us;            /* The monotonic time of the next step. */
     libxl__ev_time timer;
 } gathering;
 
@@ -68,6 +85,35 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     return 0;
 }
 
+static int choose_new_nodes(libxl__gc *gc, gathering *g)
+{
+    int rc;
+
+    rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, g->new_nodes,
+                                          g->by_hand);
+    if (rc) return rc;
+
+    g->has_chosen = true;
+    return libxl__numa_domain_nodes(gc, g->domid, &g->nodes);
+}
+
+/* Undoes choose_new_nodes, unless someone else has chosen nodes since. */
+static void choose_old_nodes(libxl__gc *gc, gathering *g)
+{
+    libxl_bitmap nodemap;
+    uint64_t nodes;
+
+    libxl_bitmap_init(&nodemap);
+
+    if (!libxl__numa_domain_nodes(gc, g->domid, &nodes) && nodes == g->nodes &&
+        (libxl__mask_to_nodes(gc, g->old_nodes, &nodemap) ||
+         libxl_domain_choose_nodeaffinity(CTX, g->domid, &nodemap,
+                                          g->was_by_hand)))
+        LOGD(ERROR, g->domid, "Cannot restore the node affinity");
+
+    libxl_bitmap_dispose(&nodemap);
+}
+
 static void finish(libxl__egc *egc, gathering *g, int rc)
 {
     EGC_GC;
@@ -76,6 +122,11 @@ static void finish(libxl__egc *egc, gathering *g, int rc)
     if (moved_kb)
         xtl_progress(CTX->lg, "libxl", "Moving memory, KiB", moved_kb,
                      moved_kb);
+    else if (rc && g->has_chosen)
+        choose_old_nodes(gc, g);
+
+    if (g->lock)
+        libxl__unlock_file(g->lock);
     libxl__numa_unreserve(&g->reservation);
     libxl__dom0_repay(gc);
 
@@ -92,10 +143,41 @@ static void begin_pass(gathering *g)
     g->report->in_use_memkb = g->report->no_room_memkb = 0;
 }
 
+static uint64_t now_us(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000;
+}
+
+/* Sets the time of the next step, after a call that began at began_us. */
+static void pace(gathering *g, uint64_t began_us, uint64_t stall_ns)
+{
+    uint64_t call_us = now_us() - began_us, period_us = 0;
+    /* A Xen that does not measure the stall pauses the domain. */
+    uint64_t stall_us = min(stall_ns / 1000, call_us);
+
+    if (!g->full_speed) {
+        period_us = max(stall_us * 100 / STALL_PERCENT,
+                        call_us * 100 / CALL_PERCENT);
+        period_us = min(period_us, call_us + MOST_REST_US);
+    }
+
+    if (g->mib_per_s) {
+        uint64_t at_rate_us = g->op.copied * UINT64_C(1000000) * KB_A_PAGE /
+                              1024 / g->mib_per_s;
+
+        period_us = max(period_us, at_rate_us);
+    }
+
+    g->due_us = max(g->due_us, began_us - LATE_US) + period_us;
+}
+
 static int move_some(libxl__gc *gc, gathering *g)
 {
     libxl_numa_move_report *report = g->report;
-    uint64_t nodes;
+    uint64_t nodes, began_us, stall_ns;
     int rc;
 
     rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
@@ -106,8 +188,11 @@ static int move_some(libxl__gc *gc, gathering *g)
         return ERROR_ABORTED;
     }
 
-    rc = libxl__numa_move_call(gc, g->domid, &g->op);
+    began_us = now_us();
+    rc = libxl__numa_move_call(gc, g->domid, &g->op, &stall_ns);
     if (rc) return rc;
+
+    pace(g, began_us, stall_ns);
 
     report->obstacle = g->op.obstacle;
     report->moved_memkb += g->op.moved * KB_A_PAGE;
@@ -123,15 +208,37 @@ static int move_some(libxl__gc *gc, gathering *g)
         xtl_progress(CTX->lg, "libxl", "Moving memory, KiB",
                      report->moved_memkb, g->total_kb);
 
-    return report->obstacle ? ERROR_ABORTED : 0;
+    if (report->obstacle)
+        return ERROR_ABORTED;
+
+    return g->new_nodes && !g->has_chosen && g->op.moved
+           ? choose_new_nodes(gc, g) : 0;
 }
 
-static int step_after(gathering *g, const struct timeval *since, uint64_t us)
+/* Says in the report why left_kb have stayed outside the nodes. */
+static int account_for(libxl__gc *gc, gathering *g, uint64_t left_kb, bool full)
 {
-    struct timeval when, wait = { us / 1000000, us % 1000000 };
+    libxl_numa_move_report *report = g->report;
+    uint64_t all_kb;
+    int rc;
 
-    timeradd(since, &wait, &when);
-    return libxl__ev_time_register_abs(g->ao, &g->timer, step, when);
+    report->in_use_memkb = min(report->in_use_memkb, left_kb);
+    report->other_memkb = left_kb - report->in_use_memkb;
+    if (full || report->no_room_memkb > report->other_memkb)
+        report->no_room_memkb = report->other_memkb;
+    report->other_memkb -= report->no_room_memkb;
+
+    if (report->moved_memkb || !g->has_chosen)
+        return 0;
+
+    /* Do not leave the vcpus on new nodes that lack most of the memory. */
+    rc = libxl__memkb_outside(gc, g->domid, 0, &all_kb);
+    if (rc || left_kb <= all_kb / 2) return rc;
+
+    LOGD(ERROR, g->domid, "None of the memory could be moved: %"PRIu64" KiB "
+         "are in use, and %"PRIu64" KiB found no free memory",
+         report->in_use_memkb, report->no_room_memkb);
+    return ERROR_FAIL;
 }
 
 static void step(libxl__egc *egc, libxl__ev_time *ev,
@@ -140,21 +247,13 @@ static void step(libxl__egc *egc, libxl__ev_time *ev,
     EGC_GC;
     gathering *g = CONTAINER_OF(ev, *g, timer);
     libxl_numa_move_report *report = g->report;
-    uint64_t left_kb, wait_us = 0;
-    struct timeval began;
+    uint64_t left_kb, at_us;
     bool full;
 
     if (rc != ERROR_TIMEDOUT) goto out;
 
-    rc = libxl__gettimeofday(gc, &began);
-    if (!rc && g->room_kb && g->total_kb)
-        rc = move_some(gc, g);
+    rc = g->room_kb && g->total_kb ? move_some(gc, g) : 0;
     if (rc) goto out;
-
-    /* Time that a slow step has lost is not made up in a burst. */
-    if (g->mib_per_s)
-        wait_us = g->op.copied * UINT64_C(1000000) * KB_A_PAGE / 1024 /
-                  g->mib_per_s;
 
     full = report->moved_memkb >= g->room_kb;
     if (full || !g->total_kb || g->op.gfn == XEN_NUMA_MOVE_DONE) {
@@ -162,18 +261,17 @@ static void step(libxl__egc *egc, libxl__ev_time *ev,
         if (rc) goto out;
 
         if (full || !left_kb || g->pass == PASSES) {
-            left_kb -= min(left_kb, report->in_use_memkb);
-            if (full)
-                report->no_room_memkb = left_kb;
-            report->other_memkb = left_kb - min(left_kb, report->no_room_memkb);
+            rc = account_for(gc, g, left_kb, full);
             goto out;
         }
 
-        wait_us += report->in_use_memkb ? RETRY_US : 0;
+        g->due_us += report->in_use_memkb ? RETRY_US : 0;
         begin_pass(g);
     }
 
-    rc = step_after(g, &began, wait_us);
+    at_us = now_us();
+    rc = libxl__ev_time_register_rel(g->ao, &g->timer, step,
+                                     (max(g->due_us, at_us) - at_us) / 1000);
     if (!rc) return;
 
  out:
@@ -189,17 +287,15 @@ static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
 
     /*
      * Set the node affinity before moving anything, so that pages which the
-     * domain gains during the move are allocated on the new nodes too.
+     * domain gains during the move are allocated on the new nodes too.  If the
+     * nodes stay the same, the choice is made only once a page has moved.
      */
-    if (g->new_nodes) {
-        rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, g->new_nodes,
-                                              g->by_hand);
-        if (rc) goto out;
-
-        rc = libxl__numa_domain_nodes(gc, g->domid, &g->nodes);
+    if (g->new_nodes && g->nodes != g->old_nodes) {
+        rc = choose_new_nodes(gc, g);
         if (rc) goto out;
     }
 
+    g->due_us = now_us();
     rc = libxl__ev_time_register_rel(ao, &g->timer, step, 0);
     if (!rc) return;
 
@@ -230,6 +326,23 @@ static int check_obstacles(libxl__gc *gc, const gathering *g)
     return ERROR_INVAL;
 }
 
+static int note_old_nodes(libxl__gc *gc, gathering *g)
+{
+    bool is_explicit;
+    int rc;
+
+    rc = libxl__numa_domain_nodes(gc, g->domid, &g->old_nodes);
+    if (rc) return rc;
+
+    rc = libxl_domain_nodeaffinity_is_explicit(CTX, g->domid, &is_explicit);
+    if (rc) return rc;
+
+    if (!is_explicit)
+        g->old_nodes = NUMA_ALL_NODES;
+
+    return libxl__numa_is_by_hand(gc, g->domid, &g->was_by_hand);
+}
+
 int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
                      bool by_hand, uint32_t mib_per_s,
                      libxl_numa_move_report *report_r,
@@ -244,12 +357,19 @@ int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
     GCNEW(g);
     g->ao = ao;
     g->domid = domid;
-    g->mib_per_s = mib_per_s;
+    g->mib_per_s = mib_per_s & ~LIBXL_NUMA_MOVE_FULL_SPEED;
+    g->full_speed = mib_per_s & LIBXL_NUMA_MOVE_FULL_SPEED;
     g->report = report_r;
     libxl__ev_time_init(&g->timer);
     begin_pass(g);
 
+    rc = libxl__lock_move(gc, domid, &g->lock);
+    if (rc) goto out;
+
     if (nodemap) {
+        rc = note_old_nodes(gc, g);
+        if (rc) goto out;
+
         GCNEW(g->new_nodes);
         g->new_nodes->size = nodemap->size;
         g->new_nodes->map = libxl__zalloc(gc, nodemap->size);

@@ -5,16 +5,25 @@
 
 #include "libxl_node_reach.h"
 
-/* Makes one XEN_DOMCTL_numa_move.  An obstacle is in *op, and is no error. */
+/* Calls xc_domain_numa_move_timed.  An obstacle is in *op, and is no error. */
 _hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
-                                  struct xen_domctl_numa_move *op);
+                                  struct xen_domctl_numa_move *op,
+                                  uint64_t *stall_ns_r);
+
+/*
+ * Takes the lock that a move of the domain holds throughout, or fails with
+ * ERROR_LOCK_FAIL.  If the lock's file cannot be made, this warns, and succeeds
+ * with *lock_r set to NULL.
+ */
+_hidden int libxl__lock_move(libxl__gc *gc, uint32_t domid,
+                             libxl__flock **lock_r);
 
 /*
  * As libxl_domain_numa_obstacle, but if Xen lacks XEN_DOMCTL_numa_move, reports
- * an obstacle instead of ERROR_NI.
+ * an obstacle instead of ERROR_NI.  Another move is an obstacle too.
  */
-_hidden int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
-                                libxl_numa_reason *obstacle_r);
+_hidden int libxl__memory_obstacle(libxl__gc *gc, uint32_t domid,
+                                   libxl_numa_reason *obstacle_r);
 /* What keeps all of the domain's vcpus off these nodes, if anything does. */
 _hidden int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
                                  libxl_numa_reason *obstacle_r);

@@ -3,16 +3,22 @@
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
+#include <glob.h>
+
 #include "libxl_internal.h"
 #include "libxl_numa_move.h"
 #include "libxl_numa_wait.h"
 
+#define LOCK_TRIES    5
+#define LOCK_RETRY_US 2000
+
 int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
-                          struct xen_domctl_numa_move *op)
+                          struct xen_domctl_numa_move *op, uint64_t *stall_ns_r)
 {
     BUILD_BUG_ON(LIBXL_NUMA_OBSTACLE_PAGING != XEN_NUMA_OBSTACLE_PAGING);
 
-    if (!xc_domain_numa_move(CTX->xch, domid, op) || errno == EBUSY)
+    if (!xc_domain_numa_move_timed(CTX->xch, domid, op, stall_ns_r) ||
+        errno == EBUSY)
         return 0;
 
     return libxl__numa_call_failed(gc, domid, "Cannot move memory");
@@ -23,17 +29,48 @@ int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
 {
     GC_INIT(ctx);
     struct xen_domctl_numa_move op = { 0 };
+    uint64_t stall_ns;
     int rc;
 
-    rc = libxl__numa_move_call(gc, domid, &op);
+    rc = libxl__numa_move_call(gc, domid, &op, &stall_ns);
     *obstacle_r = op.obstacle;
 
     GC_FREE;
     return rc;
 }
 
-int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
-                        libxl_numa_reason *obstacle_r)
+static const char *move_lock_path(libxl__gc *gc, uint32_t domid)
+{
+    return GCSPRINTF("%s/numa-move.%"PRIu32".lock", libxl__run_dir_path(),
+                     domid);
+}
+
+int libxl__lock_move(libxl__gc *gc, uint32_t domid, libxl__flock **lock_r)
+{
+    const char *path = move_lock_path(gc, domid);
+    int tries;
+
+    for (tries = 0; tries < LOCK_TRIES; tries++) {
+        *lock_r = libxl__try_lock_file(gc, path);
+        if (*lock_r)
+            return 0;
+
+        if (errno != EWOULDBLOCK) {
+            LOGED(WARN, domid, "Going on without keeping other moves out: "
+                  "cannot lock %s", path);
+            return 0;
+        }
+
+        usleep(LOCK_RETRY_US);
+    }
+
+    LOGD(ERROR, domid, "Not moving memory, as %s is moving it already",
+         libxl__lock_holder(gc, path));
+    return ERROR_LOCK_FAIL;
+}
+
+int libxl__memory_obstacle(libxl__gc *gc, uint32_t domid,
+                           libxl_numa_reason *obstacle_r)
 {
     libxl_numa_obstacle obstacle;
     int rc;
@@ -46,6 +83,8 @@ int libxl__xen_obstacle(libxl__gc *gc, uint32_t domid,
 
     rc = libxl_domain_numa_obstacle(CTX, domid, &obstacle);
     *obstacle_r = (libxl_numa_reason)obstacle;
+    if (!rc && !obstacle && libxl__lock_is_held(gc, move_lock_path(gc, domid)))
+        *obstacle_r = LIBXL_NUMA_REASON_MOVING;
     if (rc != ERROR_NI) return rc;
 
     *obstacle_r = LIBXL_NUMA_REASON_UNSUPPORTED;
@@ -91,6 +130,30 @@ int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
         *memkb_r += memkb[node];
 
     return 0;
+}
+
+/*
+ * Does a toolstack other than xl keep userdata for the domain, as libvirt does?
+ * It would lose track of a domain that someone else migrates.
+ */
+static bool has_other_toolstack(libxl__gc *gc, uint32_t domid)
+{
+    const char *pattern = libxl__userdata_path(gc, domid, "*", "d");
+    bool found = false;
+    glob_t files;
+    size_t i;
+
+    if (!pattern || glob(pattern, 0, NULL, &files))
+        return false;
+
+    for (i = 0; i < files.gl_pathc; i++) {
+        const char *userid = files.gl_pathv[i] + strlen(pattern) - 1;
+
+        found |= strcmp(userid, "xl") && strcmp(userid, "libxl-json");
+    }
+
+    globfree(&files);
+    return found;
 }
 
 /*
@@ -151,11 +214,13 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
 
     libxl_numa_move_check_init(check_r);
 
-    rc = libxl__xen_obstacle(gc, domid, &check_r->obstacle);
+    rc = libxl__memory_obstacle(gc, domid, &check_r->obstacle);
     if (rc) goto out;
 
     check_r->by_migration = check_r->obstacle == LIBXL_NUMA_REASON_PV;
-    if (check_r->by_migration && may_migrate)
+    if (check_r->by_migration && has_other_toolstack(gc, domid))
+        check_r->obstacle = LIBXL_NUMA_REASON_OTHER_TOOLSTACK;
+    else if (check_r->by_migration && may_migrate)
         rc = migration_obstacle(gc, domid, &check_r->obstacle);
     if (rc || check_r->obstacle) goto out;
 

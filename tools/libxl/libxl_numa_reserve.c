@@ -58,32 +58,6 @@ void libxl__numa_reserve(libxl__gc *gc, const libxl__numa_reservation *r,
     *held = lock;
 }
 
-/* Is the reservation still held?  If not, this removes its file. */
-static bool is_held(libxl__gc *gc, const char *path)
-{
-    libxl__carefd *carefd;
-    bool held = false;
-    int fd;
-
-    /* Without O_NONBLOCK, a FIFO of this name would block the open. */
-    libxl__carefd_begin();
-    fd = open(path, O_RDONLY | O_NONBLOCK);
-    carefd = libxl__carefd_opened(CTX, fd);
-
-    /*
-     * Probe with a shared lock, so that two processes probing at once do not
-     * mistake each other for the reservation's holder.
-     */
-    if (fd >= 0) {
-        held = flock(fd, LOCK_SH | LOCK_NB);
-        if (!held)
-            unlink(path);
-    }
-
-    libxl__carefd_close(carefd);
-    return held;
-}
-
 /*
  * Sets r->lacking_kb and r->elsewhere_kb.  A domain that no longer exists lacks
  * all of r->memkb.
@@ -129,7 +103,7 @@ libxl__numa_reservation *libxl__numa_reservations(libxl__gc *gc,
         libxl__numa_reservation r = { 0 };
         int strict, building;
 
-        if (!is_held(gc, found.gl_pathv[i]) ||
+        if (!libxl__lock_is_held(gc, found.gl_pathv[i]) ||
             sscanf(found.gl_pathv[i] + strlen(prefix),
                    "%"SCNu32".%"SCNx64".%"SCNu64".%d.%d",
                    &r.domid, &r.nodes, &r.memkb, &strict, &building) != 5 ||

@@ -55,6 +55,8 @@ static const char *why_left_alone(libxl_numa_reason obstacle)
         return "it has no node affinity";
     case LIBXL_NUMA_REASON_BY_HAND:
         return "its nodes were chosen by hand";
+    case LIBXL_NUMA_REASON_NO_ROOM:
+        return "no node that suits it has enough free memory";
     default:
         return obstacle_text(obstacle);
     }
@@ -80,7 +82,13 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_NO_GAIN:
-        printf("Cpupool %u: no move would gain enough\n", e->poolid);
+        printf("Cpupool %u: ", e->poolid);
+        if (e->obstacle) {
+            print_domain("moving ", e->domid);
+            printf(" would gain, but %s\n", why_left_alone(e->obstacle));
+        } else {
+            printf("no move would gain enough\n");
+        }
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_MOVE:
@@ -105,6 +113,20 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
         print_domain(moving, e->domid);
         printf(" from several nodes to node %u, which now has room for all of "
                "it\n", e->node);
+        break;
+
+    case LIBXL_NUMA_BALANCE_EVENT_KIND_MAKE_ROOM:
+        print_domain(moving, e->domid);
+        printf(" from node %u to node %u", e->from_node, e->node);
+        print_domain(": it is idle, and its memory is needed for ",
+                     e->other_domid);
+        putchar('\n');
+        break;
+
+    case LIBXL_NUMA_BALANCE_EVENT_KIND_RESCUE:
+        print_domain(moving, e->domid);
+        printf(" to node %u: its cpupool has no CPU on its own nodes\n",
+               e->node);
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_SKIPPED:
@@ -203,6 +225,7 @@ int main_numa_balance(int argc, char **argv)
     }
 
     setlinebuf(stdout);
+    hide_progress_from_logs();
     rc = balance(&run);
 
     if (run.check && rc && rc != ERROR_NI)

@@ -13,9 +13,23 @@
 #include <libxlutil.h>
 
 #include "xl.h"
+#include "xl_json.h"
 #include "xl_node_affinity.h"
 #include "xl_numa_move.h"
 #include "xl_utils.h"
+
+struct move {
+    /* The request. */
+    uint32_t domid, rate;
+    libxl_bitmap nodemap;
+    bool may_migrate, full_speed, dry_run, json;
+
+    /* The outcome. */
+    libxl_numa_move_check check;
+    libxl_numa_move_report report;
+    libxl_domain_locality before, after;
+    const char *failure;        /* Completes "... because". */
+};
 
 const char *obstacle_text(libxl_numa_reason obstacle)
 {
@@ -52,6 +66,9 @@ const char *obstacle_text(libxl_numa_reason obstacle)
         [LIBXL_NUMA_REASON_VIFNAME] =
             "both of its copies would need the same vifname",
         [LIBXL_NUMA_REASON_CONFIG] = "its configuration cannot be read",
+        [LIBXL_NUMA_REASON_OTHER_TOOLSTACK] =
+            "it is PV, and another toolstack such as libvirt manages it",
+        [LIBXL_NUMA_REASON_MOVING] = "another move of it is under way",
     };
 
     /* A newer Xen may have more reasons. */
@@ -66,6 +83,8 @@ static const char *error_text(int rc)
         return obstacle_text(LIBXL_NUMA_REASON_UNSUPPORTED);
     case ERROR_NOMEM:
         return obstacle_text(LIBXL_NUMA_REASON_NO_ROOM);
+    case ERROR_LOCK_FAIL:
+        return obstacle_text(LIBXL_NUMA_REASON_MOVING);
     case ERROR_DOMAIN_NOTFOUND:
         return "it no longer exists";
     default:
@@ -87,6 +106,18 @@ static uint64_t memkb_outside(const libxl_domain_locality *domain,
     return memkb;
 }
 
+static const char *why_stopped(const libxl_numa_move_report *report, int rc)
+{
+    return report->obstacle ? obstacle_text((libxl_numa_reason)report->obstacle)
+                            : error_text(rc);
+}
+
+void hide_progress_from_logs(void)
+{
+    if (!progress_use_cr && !isatty(STDERR_FILENO))
+        xtl_stdiostream_adjust_flags(logger, XTL_STDIOSTREAM_HIDE_PROGRESS, 0);
+}
+
 void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
                        int rc)
 {
@@ -95,9 +126,7 @@ void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
 
     if (rc) {
         printf("Domain %u: the move stopped because %s.\n", domid,
-               report->obstacle
-               ? obstacle_text((libxl_numa_reason)report->obstacle)
-               : error_text(rc));
+               why_stopped(report, rc));
         return;
     }
 
@@ -131,7 +160,7 @@ uint32_t parse_count(const char *what, const char *text, uint32_t most)
  * migrate" in a session of its own, where it goes on even if this process is
  * killed.
  */
-static bool migrate_locally(uint32_t domid)
+static bool migrate_locally(uint32_t domid, bool keep_stdout_clean)
 {
     char id[16], receiver[64];
     int status;
@@ -142,6 +171,8 @@ static bool migrate_locally(uint32_t domid)
     if (!xl_fork(child_migration, "local migration")) {
         setsid();
         signal(SIGPIPE, SIG_IGN);
+        if (keep_stdout_clean)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
         snprintf(receiver, sizeof(receiver),
                  "exec /proc/%d/exe migrate-receive", (int)getpid());
         execl("/proc/self/exe", "xl", "migrate", "-s", "", id, receiver, NULL);
@@ -153,34 +184,31 @@ static bool migrate_locally(uint32_t domid)
 }
 
 /* The new copy of the domain is built on the nodes in its stored config. */
-static int move_by_migration(uint32_t domid, libxl_bitmap *nodemap)
+static int move_by_migration(struct move *m)
 {
+    const uint32_t domid = m->domid;
     char *name = libxl_domid_to_name(ctx, domid);
-    libxl_domain_locality before, after;
     uint32_t new_domid;
     bool was_explicit;
     int rc;
 
-    libxl_domain_locality_init(&before);
-    libxl_domain_locality_init(&after);
-
-    rc = libxl_domain_get_locality(ctx, domid, &before);
+    rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &was_explicit);
     if (!rc)
-        rc = libxl_domain_nodeaffinity_is_explicit(ctx, domid, &was_explicit);
-    if (!rc)
-        rc = libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, true);
+        rc = libxl_domain_choose_nodeaffinity(ctx, domid, &m->nodemap, true);
     if (rc) {
+        m->failure = error_text(rc);
         fprintf(stderr, "Cannot change the node affinity of domain %u because "
-                "%s.\n", domid, error_text(rc));
+                "%s.\n", domid, m->failure);
         goto out;
     }
 
-    if (!migrate_locally(domid)) {
+    if (!migrate_locally(domid, m->json)) {
+        m->failure = "the migration failed";
         fprintf(stderr, "Migrating domain %u failed: see above.\n", domid);
         if (!was_explicit)
-            libxl_bitmap_set_any(&before.nodemap);
-        if (libxl_domain_choose_nodeaffinity(ctx, domid, &before.nodemap,
-                                             before.by_hand))
+            libxl_bitmap_set_any(&m->before.nodemap);
+        if (libxl_domain_choose_nodeaffinity(ctx, domid, &m->before.nodemap,
+                                             m->before.by_hand))
             fprintf(stderr, "Cannot give domain %u its old node affinity back. "
                     "Use xl node-affinity for that.\n", domid);
         rc = ERROR_FAIL;
@@ -189,17 +217,26 @@ static int move_by_migration(uint32_t domid, libxl_bitmap *nodemap)
 
     rc = libxl_name_to_domid(ctx, name ?: "", &new_domid);
     if (!rc)
-        rc = libxl_domain_get_locality(ctx, new_domid, &after);
-    if (rc)
-        fprintf(stderr, "Domain %u has migrated, but the new domain cannot be "
-                "read.\n", domid);
+        rc = libxl_domain_get_locality(ctx, new_domid, &m->after);
+    if (rc) {
+        m->failure = "the new domain cannot be read";
+        fprintf(stderr, "Domain %u has migrated, but %s.\n", domid, m->failure);
+        goto out;
+    }
+
+    m->domid = new_domid;
+    m->report.other_memkb = memkb_outside(&m->after, &m->nodemap);
+    m->report.moved_memkb = memkb_outside(&m->before, &m->nodemap);
+    if (m->report.moved_memkb > m->report.other_memkb)
+        m->report.moved_memkb -= m->report.other_memkb;
     else
+        m->report.moved_memkb = 0;
+
+    if (!m->json)
         printf("Domain %u is now domain %u, with %"PRIu64" KiB outside its "
-               "nodes.\n", domid, new_domid, memkb_outside(&after, nodemap));
+               "nodes.\n", domid, new_domid, m->report.other_memkb);
 
  out:
-    libxl_domain_locality_dispose(&after);
-    libxl_domain_locality_dispose(&before);
     free(name);
     return rc;
 }
@@ -214,110 +251,183 @@ static bool has_nodes(uint32_t domid, const libxl_bitmap *nodemap)
     return same;
 }
 
-static int move_in_place(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate)
+static int move_in_place(struct move *m)
 {
-    libxl_numa_move_report report;
+    uint32_t rate = m->rate | (m->full_speed ? LIBXL_NUMA_MOVE_FULL_SPEED : 0);
     struct updated_config updated;
     int rc;
 
-    rc = amend_updated_config(domid, nodemap, &updated);
+    rc = amend_updated_config(m->domid, &m->nodemap, &updated);
     if (rc) return rc;
 
-    rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, rate, &report,
-                                    NULL);
-    print_move_report(domid, &report, rc);
+    rc = libxl_domain_move_to_nodes(ctx, m->domid, &m->nodemap, true, rate,
+                                    &m->report, NULL);
+    if (!m->json)
+        print_move_report(m->domid, &m->report, rc);
 
     /* A move that stops half way has still changed the node affinity. */
-    finish_updated_config(domid, &updated, !rc || has_nodes(domid, nodemap));
+    finish_updated_config(m->domid, &updated,
+                          !libxl_domain_get_locality(ctx, m->domid,
+                                                     &m->after) &&
+                          m->after.by_hand && has_nodes(m->domid, &m->nodemap));
 
-    if (!rc && report.no_room_memkb)
+    if (!rc && m->report.no_room_memkb)
         rc = ERROR_NOMEM;
+    if (rc)
+        m->failure = why_stopped(&m->report, rc);
 
     return rc;
 }
 
-static void print_refusal(uint32_t domid, const libxl_numa_move_check *check)
+static void refuse(struct move *m)
 {
-    if (check->obstacle == LIBXL_NUMA_REASON_NO_ROOM)
+    const libxl_numa_move_check *check = &m->check;
+
+    if (check->obstacle == LIBXL_NUMA_REASON_NO_ROOM) {
+        m->failure = "the nodes lack the free memory";
         fprintf(stderr, "Cannot move domain %u: it needs %"PRIu64" MiB there, "
-                "and only %"PRIu64" MiB are free%s.\n", domid,
+                "and only %"PRIu64" MiB are free%s.\n", m->domid,
                 (check->need_memkb + 1023) / 1024, check->free_memkb / 1024,
                 autoballoon ? " or can be had from domain 0" : "");
-    else
-        fprintf(stderr, "Cannot move domain %u because %s%s.\n", domid,
-                obstacle_text(check->obstacle),
+    } else {
+        m->failure = obstacle_text(check->obstacle);
+        fprintf(stderr, "Cannot move domain %u because %s%s.\n", m->domid,
+                m->failure,
                 check->obstacle == LIBXL_NUMA_REASON_PV ? ": add -m" : "");
+    }
 }
 
-static int move(uint32_t domid, libxl_bitmap *nodemap, uint32_t rate,
-                bool may_migrate)
+static int move(struct move *m)
 {
-    libxl_numa_move_check check;
+    const libxl_numa_move_check *check = &m->check;
     int rc;
 
-    rc = libxl_domain_check_move(ctx, domid, nodemap, may_migrate, &check);
+    rc = libxl_domain_check_move(ctx, m->domid, &m->nodemap, m->may_migrate,
+                                 &m->check);
+    if (!rc && !check->obstacle)
+        rc = libxl_domain_get_locality(ctx, m->domid, &m->before);
     if (rc) {
-        fprintf(stderr, "Cannot move domain %u because %s.\n", domid,
-                error_text(rc));
+        m->failure = error_text(rc);
+        fprintf(stderr, "Cannot move domain %u because %s.\n", m->domid,
+                m->failure);
         return rc;
     }
 
-    if (check.obstacle) {
-        print_refusal(domid, &check);
+    if (check->obstacle) {
+        refuse(m);
         return ERROR_INVAL;
     }
 
-    if (check.by_migration && rate) {
+    if (check->by_migration && m->rate) {
+        m->failure = "the rate of a migration cannot be limited";
         fprintf(stderr, "The rate of a migration cannot be limited.\n");
         return ERROR_INVAL;
     }
 
-    if (dryrun_only) {
-        printf("Domain %u: would move %"PRIu64" KiB.\n", domid,
-               check.need_memkb);
+    if (m->dry_run) {
+        if (!m->json)
+            printf("Domain %u: would move %"PRIu64" KiB.\n", m->domid,
+                   check->need_memkb);
         return 0;
     }
 
-    return check.by_migration && check.need_memkb
-           ? move_by_migration(domid, nodemap)
-           : move_in_place(domid, nodemap, rate);
+    return check->by_migration && check->need_memkb ? move_by_migration(m)
+                                                    : move_in_place(m);
+}
+
+static void json_flag(yajl_gen json, const char *key, bool value)
+{
+    json_text(json, key);
+    yajl_gen_bool(json, value);
+}
+
+static void print_json(const struct move *m, bool taken_from_balancer, int rc)
+{
+    yajl_gen json = json_begin();
+
+    json_number(json, "domid", m->domid);
+    json_nodes(json, "nodes", &m->nodemap, m->nodemap.size * 8);
+    json_flag(json, "dry_run", m->dry_run);
+    json_flag(json, "by_migration", m->check.by_migration);
+    json_number(json, "need_memkb", m->check.need_memkb);
+    json_number(json, "moved_memkb", m->report.moved_memkb);
+    json_number(json, "large_memkb", m->report.large_memkb);
+    json_number(json, "in_use_memkb", m->report.in_use_memkb);
+    json_number(json, "no_room_memkb", m->report.no_room_memkb);
+    json_number(json, "other_memkb", m->report.other_memkb);
+    json_flag(json, "taken_from_balancer", taken_from_balancer);
+
+    json_text(json, "error");
+    if (rc)
+        json_text(json, m->failure ?: error_text(rc));
+    else
+        yajl_gen_null(json);
+
+    json_end(json);
 }
 
 int main_numa_move(int argc, char **argv)
 {
     static const struct option opts[] = {
+        {"dry-run", 0, 0, 'n'},
+        {"full-speed", 0, 0, 'f'},
+        {"json", 0, 0, 'j'},
         {"migrate", 0, 0, 'm'},
         {"rate", 1, 0, 'r'},
         COMMON_LONG_OPTS
     };
-    libxl_bitmap nodemap;
-    bool may_migrate = false;
-    uint32_t domid, rate = 0;
+    struct move m = { .dry_run = dryrun_only };
+    bool taken_from_balancer;
     int opt, rc;
 
-    SWITCH_FOREACH_OPT(opt, "mr:", opts, "numa-move", 2) {
+    SWITCH_FOREACH_OPT(opt, "fjmnr:", opts, "numa-move", 2) {
+    case 'f':
+        m.full_speed = true;
+        break;
+    case 'j':
+        m.json = true;
+        break;
     case 'm':
-        may_migrate = true;
+        m.may_migrate = true;
+        break;
+    case 'n':
+        m.dry_run = true;
         break;
     case 'r':
-        rate = parse_count("rate", optarg, 1 << 20);
+        m.rate = parse_count("rate", optarg, 1 << 20);
         break;
     }
 
-    domid = find_domain(argv[optind++]);
+    m.domid = find_domain(argv[optind++]);
     libxl_set_autoballoon(ctx, autoballoon);
+    hide_progress_from_logs();
 
-    libxl_bitmap_init(&nodemap);
-    if (parse_nodes("nodes", argv + optind, argc - optind, &nodemap) ==
+    libxl_bitmap_init(&m.nodemap);
+    libxl_domain_locality_init(&m.before);
+    libxl_domain_locality_init(&m.after);
+
+    if (parse_nodes("nodes", argv + optind, argc - optind, &m.nodemap) !=
         NODELIST_NODES) {
-        rc = move(domid, &nodemap, rate, may_migrate);
-    } else {
         fprintf(stderr,
                 "Name the nodes to move to, not \"all\" or \"auto\".\n");
         rc = ERROR_INVAL;
+        goto out;
     }
 
-    libxl_bitmap_dispose(&nodemap);
+    rc = move(&m);
+
+    taken_from_balancer = m.after.by_hand && !m.before.by_hand;
+    if (m.json)
+        print_json(&m, taken_from_balancer, rc);
+    else if (taken_from_balancer)
+        printf("Domain %u: its nodes are now chosen by hand, so the balancer "
+               "will not change them.\n\"xl node-affinity %u auto\" undoes "
+               "that.\n", m.domid, m.domid);
+
+ out:
+    libxl_domain_locality_dispose(&m.after);
+    libxl_domain_locality_dispose(&m.before);
+    libxl_bitmap_dispose(&m.nodemap);
     return rc ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

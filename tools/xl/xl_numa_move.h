@@ -7,6 +7,9 @@
 /* Completes the sentence "Cannot move the domain because ...". */
 const char *obstacle_text(libxl_numa_reason obstacle);
 
+/* Keeps libxl's progress messages for a terminal, and for "xl -t". */
+void hide_progress_from_logs(void);
+
 /* Prints what moved, what stayed and why.  rc is that of the move. */
 void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
                        int rc);

@@ -178,6 +178,61 @@ static int hold(const long *arg, int nr)
     return pause();
 }
 
+/* DOMID GFN: print the page's 32-bit words. */
+static int peek(const long *arg, int nr)
+{
+    xenforeignmemory_handle *memory = xenforeignmemory_open(NULL, 0);
+    xen_pfn_t gfn = arg[1];
+    const uint32_t *page = xenforeignmemory_map(memory, arg[0], PROT_READ, 1,
+                                                &gfn, NULL);
+    uint32_t words[1024];
+
+    if ( !page )
+        return 1;
+
+    memcpy(words, page, sizeof(words));
+    for ( int i = 0; i < 1024; i++ )
+        printf("%u ", words[i]);
+
+    return 0;
+}
+
+static double now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+/* Print how many seconds it takes to copy 4 MiB, sixteen times. */
+static int time_copy(const long *arg, int nr)
+{
+    const size_t size = 4 << 20;
+    char *memory = malloc(17 * size);
+
+    memset(memory, 1, 17 * size);
+    for ( int i = 0; i < 16; i++ )
+    {
+        double began = now();
+
+        memcpy(memory + i * size, memory + (i + 1) * size, size);
+        asm volatile ( "" :: "r" (memory) : "memory" );
+        printf("%f\n", now() - began);
+    }
+
+    return 0;
+}
+
+/* DOMID: store userdata for it, as libvirt does for its domains. */
+static int adopt(const long *arg, int nr)
+{
+    static const uint8_t xml[] = "<domain/>";
+
+    return libxl_userdata_store(ctx, arg[0], "libvirt-xml", xml, sizeof(xml));
+}
+
 /* Prints the error, if there is one. */
 static bool raw_domctl(xencall_handle *call, struct xen_domctl *op)
 {
@@ -328,6 +383,31 @@ static int move(const long *arg, int nr)
     return libxl_domain_move_to_nodes(ctx, arg[0], &map, true, 0, &report, NULL);
 }
 
+/* DOMID MOVES NODE NODE: back and forth at once.  Prints how many pages moved. */
+static int shuttle(const long *arg, int nr)
+{
+    unsigned long moved = 0;
+
+    for ( long i = 0; i < arg[1]; i++ )
+    {
+        uint8_t nodes[32] = { 1 << arg[2 + i % 2] };
+        struct xen_domctl_numa_move op = {
+            .max_pages = 512, .flags = XEN_NUMA_MOVE_SPLIT,
+        };
+
+        if ( xc_domain_node_setaffinity(xch, arg[0], nodes) )
+            return 1;
+
+        for ( ; op.gfn != XEN_NUMA_MOVE_DONE; moved += op.moved )
+            if ( xc_domain_numa_move(xch, arg[0], &op) )
+                return 1;
+    }
+
+    printf("%lu\n", moved);
+
+    return 0;
+}
+
 /* DOMID GFN MAX_PAGES FLAGS: the hypercall, without libxc. */
 static int raw_move(const long *arg, int nr)
 {
@@ -365,6 +445,9 @@ int main(int argc, char **argv)
         { "shutdown", shut_down, 2 },
         { "free-pages", free_pages, 0 },
         { "hold", hold, 2 },
+        { "peek", peek, 2 },
+        { "time-copy", time_copy, 0 },
+        { "adopt", adopt, 1 },
         { "log-dirty", log_dirty, 1 },
         { "raw-set", raw_set, 4 },
         { "mark", mark, 1 },
@@ -377,6 +460,7 @@ int main(int argc, char **argv)
 #endif
 #ifdef LIBXL_HAVE_NUMA_MOVE
         { "move", move, 2 },
+        { "shuttle", shuttle, 4 },
         { "raw-move", raw_move, 4 },
 #endif
     };

@@ -9,65 +9,9 @@
  *   flicker=UNITS         That often, take vCPU 1 down or bring it up.
  *   domctl=CMD            Make that call on dom0.  The errno becomes its id.
  */
-#include <stdint.h>
+#include "kernel.h"
 
-#define __XEN_INTERFACE_VERSION__ __XEN_LATEST_INTERFACE_VERSION__
-#define __XEN_TOOLS__
-#include <xen.h>
-#include <domctl.h>
-#include <arch-x86/hvm/start_info.h>
-#include <hvm/hvm_vcpu.h>
-#include <memory.h>
-#include <sched.h>
-#include <vcpu.h>
-
-#include "work.h"
-
-#define PAGE_SIZE  4096
-#define FIRST_PAGE 512   /* Above this kernel. */
-#define REGPARM    __attribute__((regparm(1), noreturn, used))
-
-static uint8_t stacks[WORK_VCPUS][PAGE_SIZE] __attribute__((used));
-static volatile union {
-    shared_info_t info;
-    uint8_t page[PAGE_SIZE];
-} shared __attribute__((aligned(PAGE_SIZE)));
 static uint32_t id, burst, sleep_ms, flicker, nr_pages;
-
-asm ( ".pushsection .note.Xen, \"a\", @note\n"
-      ".long 4, 4, 18\n" /* XEN_ELFNOTE_PHYS32_ENTRY */
-      ".asciz \"Xen\"\n"
-      ".long _start\n"
-      ".popsection\n"
-      ".globl _start\n"
-      "_start: mov $stacks + 4096, %esp\n"
-      "        mov %ebx, %eax\n"
-      "        jmp boot\n" );
-
-static int hypercall(int nr, uint32_t a, uint32_t b, uint32_t c)
-{
-    asm volatile ( "vmmcall" : "+a" (nr), "+b" (a), "+c" (b), "+d" (c)
-                   :: "memory" );
-    return nr;
-}
-
-static uint64_t system_time(uint32_t vcpu)
-{
-    const volatile struct vcpu_time_info *t = &shared.info.vcpu_info[vcpu].time;
-    uint64_t ticks, now;
-    uint32_t version;
-
-    do {
-        version = t->version;
-        ticks = __builtin_ia32_rdtsc() - t->tsc_timestamp;
-        ticks = t->tsc_shift < 0 ? ticks >> -t->tsc_shift
-                                 : ticks << t->tsc_shift;
-        now = t->system_time + (ticks >> 32) * t->tsc_to_system_mul +
-              (((ticks & UINT32_MAX) * t->tsc_to_system_mul) >> 32);
-    } while ( (version & 1) || version != t->version );
-
-    return now;
-}
 
 static REGPARM void work(uint32_t vcpu)
 {
@@ -79,10 +23,7 @@ static REGPARM void work(uint32_t vcpu)
 
         random = random * 1664525 + 1013904223;
         page = FIRST_PAGE + (random >> 8) % (nr_pages - FIRST_PAGE);
-        asm volatile ( "movb %c0(%%esi), %%al"
-                       :: "i" (WORK_MAGIC),
-                          "S" (page * PAGE_SIZE + slot - WORK_MAGIC)
-                       : "eax" );
+        work_unit(page, slot);
 
         if ( flicker && !vcpu && !(done % flicker) )
             hypercall(__HYPERVISOR_vcpu_op,
@@ -100,48 +41,13 @@ static REGPARM void work(uint32_t vcpu)
     }
 }
 
-/* The value of the word that starts with `key`, or 0. */
-static uint32_t option(const char *line, const char *key)
-{
-    for ( ; line && *line; line++ )
-    {
-        const char *l = line, *k = key;
-        uint32_t value = 0;
-
-        while ( *k && *k == *l )
-            k++, l++;
-        if ( *k )
-            continue;
-        while ( *l >= '0' && *l <= '9' )
-            value = value * 10 + *l++ - '0';
-        return value;
-    }
-
-    return 0;
-}
-
 static REGPARM void boot(const struct hvm_start_info *start)
 {
     const char *line = (const char *)(uint32_t)start->cmdline_paddr;
     const struct hvm_memmap_table_entry *low_ram =
         (const void *)(uint32_t)start->memmap_paddr;
-    static xen_add_to_physmap_t map = {
-        .domid = DOMID_SELF,
-        .space = XENMAPSPACE_shared_info,
-    };
     static xen_domctl_t domctl = {
         .interface_version = XEN_DOMCTL_INTERFACE_VERSION,
-    };
-    static vcpu_hvm_context_t context = {
-        .mode = VCPU_HVM_MODE_32B,
-        .cpu_regs.x86_32 = {
-            .cr0 = 0x11, .eflags = 2,
-            .cs_limit = ~0u, .cs_ar = 0xc9b,
-            .ds_limit = ~0u, .ds_ar = 0xc93,
-            .ss_limit = ~0u, .ss_ar = 0xc93,
-            .es_limit = ~0u, .es_ar = 0xc93,
-            .tr_limit = 0x67, .tr_ar = 0x8b,
-        },
     };
 
     id = option(line, "id=") % WORK_GUESTS;
@@ -153,19 +59,5 @@ static REGPARM void boot(const struct hvm_start_info *start)
     if ( (domctl.cmd = option(line, "domctl=")) )
         id = -hypercall(__HYPERVISOR_domctl, (uint32_t)&domctl, 0, 0);
 
-    map.gpfn = (uint32_t)&shared / PAGE_SIZE;
-    hypercall(__HYPERVISOR_memory_op, XENMEM_add_to_physmap, (uint32_t)&map, 0);
-
-    for ( uint32_t vcpu = 1; vcpu < WORK_VCPUS; vcpu++ )
-    {
-        context.cpu_regs.x86_32.eip = (uint32_t)work;
-        context.cpu_regs.x86_32.eax = vcpu;
-        context.cpu_regs.x86_32.esp = (uint32_t)&stacks[vcpu][PAGE_SIZE - 16];
-        if ( hypercall(__HYPERVISOR_vcpu_op, VCPUOP_initialise, vcpu,
-                       (uint32_t)&context) )
-            break;
-        hypercall(__HYPERVISOR_vcpu_op, VCPUOP_up, vcpu, 0);
-    }
-
-    work(0);
+    run_everywhere(work);
 }

@@ -3,24 +3,39 @@
  * Moving a running domain's pages to the nodes of its node affinity.
  *
  * The unit of work is a chunk, an aligned 2MiB of the guest's address space.
- * New pages are allocated first, without an owner.  Then, with the domain
- * paused and its p2m locked, each old page is frozen, copied, replaced in the
- * p2m, scrubbed and freed.  Between chunks nothing is left half done.
+ * New pages are allocated first, without an owner.  Then, with the p2m locked,
+ * the old pages are frozen, unmapped, flushed from the TLBs and copied, and the
+ * new pages are mapped.  The old pages are freed after the unlock.  Between
+ * chunks nothing is left half done.  The domain is never paused.
  *
- * Freezing a page sets its reference count to 0, and succeeds only if the one
- * reference is the allocation's.  So a page stays where it is if a grant, a
- * foreign mapping or Xen itself holds it, and nobody can take a reference to a
- * page while it is copied.  Code that looks up a GFN with neither the p2m lock
- * nor a reference is safe too: it only uses the p2m type, or logs the MFN.
- * DMA holds no reference, so a domain with any access to a device is refused.
+ * Nothing can use a page during or after its copy:
+ * - Software needs a reference, or the p2m lock.  Freezing a page sets its
+ *   reference count to 0, and succeeds only if the one reference is the
+ *   allocation's.  So a page stays where it is if a grant, a foreign mapping or
+ *   Xen itself holds it.  Hypercalls, emulation and grant operations that look
+ *   a page up wait for the p2m lock, and never meet a frozen page.
+ * - A vCPU needs a translation.  After the flush it has none, so it faults,
+ *   waits for the p2m lock in hvm_hap_nested_page_fault(), and tries again.
+ * - Code that looks up a GFN without the p2m lock uses only the type.  The
+ *   emulator must not take the chunk for MMIO, so the unmapped entries have the
+ *   type p2m_populate_on_demand, as during a PoD sweep.
+ * - DMA holds no reference, so a domain with any access to a device is refused.
+ *
+ * One flush, before the copy, is enough.  Neither EPT nor NPT caches an entry
+ * that is not present, so no translation to an old page is left when it is
+ * freed.  (Leaving the old pages readable would need a second flush before the
+ * new ones became writable, or one vCPU could miss another's write.)  The flush
+ * interrupts the CPUs in d->dirty_cpumask, and waits for them.  Any other CPU
+ * drops its translations before it next enters the domain: with EPT because it
+ * is in ept.invalidate, and with NPT because write_ptbase() retires a CPU's
+ * ASIDs whenever it loads a vCPU's state.
  *
  * Locking, outermost first:
- * - The domctl lock keeps the domain from dying, from gaining a device and from
- *   entering log-dirty mode.
- * - The p2m lock keeps entries in place.  It is taken after the pause, because
- *   a vCPU that is being switched out needs it for its runstate area.
- * - d->page_alloc_lock is held while d->tot_pages counts both the old and the
- *   new pages, so that no allocation sees the inflated total.
+ * - The domctl lock keeps the domain from dying and from entering log-dirty
+ *   mode.
+ * - The p2m lock keeps entries in place.  Obstacles are checked again with it
+ *   held, for those that can arise without the domctl lock.
+ * - d->page_alloc_lock guards d->page_list.  d->tot_pages never changes.
  */
 
 #include <xen/domain_page.h>
@@ -38,30 +53,14 @@
 #include <asm/paging.h>
 
 #include "mm-locks.h"
+#include "numa-move-private.h"
 #include "p2m.h"
 
-#define CHUNK_ORDER PAGE_ORDER_2M
-#define CHUNK_PAGES (1U << CHUNK_ORDER)
 /* A call holds up other domctls, so it returns once it has copied 16MiB. */
-#define CALL_PAGES  (8 * CHUNK_PAGES)
+#define CALL_PAGES (8 * CHUNK_PAGES)
 
-#define ONLY_ALLOCATED (PGC_allocated | 1)
-
-struct move {
-    struct domain *d;
-    struct p2m_domain *p2m;
-    struct xen_domctl_numa_move *op;
-    nodemask_t home;
-
-    /*
-     * The chunk, as survey() last saw it.  A plain page is ordinary writable
-     * RAM that the domain owns.  An away page is a plain one outside @home.
-     */
-    unsigned long gfn;
-    struct page_info *page[CHUNK_PAGES];    /* NULL unless it is plain RAM. */
-    unsigned int order;                     /* Of the first p2m entry. */
-    unsigned int plain, away;
-};
+/* Above every GFN, op->gfn counts the pages of the PoD cache looked at. */
+#define POD_CACHE_GFN (1UL << 60)
 
 static unsigned int obstacle(const struct domain *d)
 {
@@ -85,25 +84,12 @@ static unsigned int obstacle(const struct domain *d)
         return XEN_NUMA_OBSTACLE_NESTED;
     if ( d->arch.hvm.params[HVM_PARAM_ALTP2M] )
         return XEN_NUMA_OBSTACLE_ALTP2M;
-    if ( p2m_get_hostp2m(d)->pod.entry_count || p2m_get_hostp2m(d)->pod.count )
-        return XEN_NUMA_OBSTACLE_POD;
     if ( mem_sharing_enabled(d) )
         return XEN_NUMA_OBSTACLE_SHARING;
     if ( mem_paging_enabled(d) )
         return XEN_NUMA_OBSTACLE_PAGING;
 
     return XEN_NUMA_OBSTACLE_NONE;
-}
-
-static bool is_away(const struct move *m, const struct page_info *pg)
-{
-    return pg && !nodemask_test(phys_to_nid(page_to_maddr(pg)), &m->home);
-}
-
-/* Only a hint, to avoid pausing the domain in vain.  freeze() decides. */
-static bool is_in_use(const struct page_info *pg)
-{
-    return ACCESS_ONCE(pg->count_info) != ONLY_ALLOCATED;
 }
 
 static struct page_info *plain_page(const struct move *m, unsigned long gfn,
@@ -115,13 +101,13 @@ static struct page_info *plain_page(const struct move *m, unsigned long gfn,
            get_gpfn_from_mfn(mfn_x(mfn)) == gfn ? pg : NULL;
 }
 
+/* The caller holds the p2m lock, for reading or for writing. */
 static void survey(struct move *m)
 {
     unsigned int i = 0;
 
-    ASSERT(p2m_locked_by_me(m->p2m));
-
-    m->plain = m->away = 0;
+    memset(m->page, 0, sizeof(m->page));
+    m->order = m->plain = m->away = 0;
 
     while ( i < CHUNK_PAGES )
     {
@@ -130,159 +116,35 @@ static void survey(struct move *m)
         p2m_type_t t;
         mfn_t mfn = m->p2m->get_entry(m->p2m, _gfn(m->gfn + i), &t, &a, 0,
                                       &order, NULL);
-        bool ram = t == p2m_ram_rw && a == p2m_access_rwx;
 
-        if ( !i )
-            m->order = order;
+        end = order < CHUNK_ORDER ? i + 1 : CHUNK_PAGES;
 
-        for ( end = order < CHUNK_ORDER ? i + 1 : CHUNK_PAGES; i < end; i++ )
+        if ( t != p2m_ram_rw || a != p2m_access_rwx )
         {
-            m->page[i] = ram ? plain_page(m, m->gfn + i, mfn) : NULL;
+            if ( end == CHUNK_PAGES )
+                break;
+            i = min_t(unsigned long, CHUNK_PAGES,
+                      p2m_skip_holes(m->p2m, m->gfn + end) - m->gfn);
+            continue;
+        }
+
+        for ( m->order = order; i < end; i++, mfn = mfn_add(mfn, 1) )
+        {
+            m->page[i] = plain_page(m, m->gfn + i, mfn);
             m->plain += !!m->page[i];
             m->away += is_away(m, m->page[i]);
-            mfn = mfn_add(mfn, 1);
         }
     }
 }
 
 /*
- * Add rather than store, to keep the state bits of count_info, which
- * offline_page() may change at any time.
+ * Lock the p2m and survey the chunk again.  Returns false if there is now an
+ * obstacle.  Call unlock_chunk() in either case.
  */
-static void add_to_count(struct page_info *pg, unsigned long references)
+static bool lock_chunk(struct move *m, s_time_t *since)
 {
-    (void)arch_fetch_and_add(&pg->count_info, references);
-}
-
-static void thaw(struct page_info *const *pages, unsigned int nr)
-{
-    while ( nr-- )
-        add_to_count(pages[nr], ONLY_ALLOCATED);
-}
-
-/* Freeze all of the pages or, on failure, none of them. */
-static bool freeze(struct page_info *const *pages, unsigned int nr)
-{
-    unsigned int i;
-
-    for ( i = 0; i < nr; i++ )
-        if ( cmpxchg(&pages[i]->count_info, ONLY_ALLOCATED, 0) !=
-             ONLY_ALLOCATED )
-        {
-            thaw(pages, i);
-            return false;
-        }
-
-    return true;
-}
-
-/*
- * Free the old pages.  They keep their owner until they are freed, so that the
- * heap flushes stale TLB entries before it reuses them.  The heap does not
- * scrub a live domain's pages, so scrub them here.
- */
-static void free_frozen(struct domain *d, struct page_info *const *pages,
-                        unsigned int nr)
-{
-    unsigned int i;
-
-    for ( i = 0; i < nr; i++ )
-        scrub_one_page(pages[i]);
-
-    spin_lock_recursive(&d->page_alloc_lock);
-
-    /*
-     * Account for the new pages, which were assigned with MEMF_no_refcount.
-     * The old pages stay in the total until put_page() frees them.
-     */
-    if ( domain_adjust_tot_pages(d, nr) < 2 * nr )
-        ASSERT_UNREACHABLE();
-
-    for ( i = 0; i < nr; i++ )
-    {
-        add_to_count(pages[i], 1);
-        put_page(pages[i]);
-    }
-
-    spin_unlock_recursive(&d->page_alloc_lock);
-}
-
-/*
- * Replace the 2^@order pages at @index of the chunk with @new, mapped by one
- * p2m entry.  Frees @new on failure.
- */
-static void replace(struct move *m, unsigned int index, struct page_info *new,
-                    unsigned int order)
-{
-    struct page_info *const *old = &m->page[index];
-    unsigned int i, nr = 1U << order, away = order ? m->away : 1;
-    gfn_t gfn = _gfn(m->gfn + index);
-    mfn_t mfn = page_to_mfn(new);
-
-    ASSERT(p2m_locked_by_me(m->p2m) && atomic_read(&m->d->pause_count));
-
-    if ( !freeze(old, nr) )
-    {
-        m->op->in_use += away;
-        goto free_new;
-    }
-
-    for ( i = 0; i < nr; i++ )
-        copy_domain_page(mfn_add(mfn, i), page_to_mfn(old[i]));
-    m->op->copied += nr;
-
-    if ( p2m_set_entry(m->p2m, gfn, mfn, order, p2m_ram_rw, p2m_access_rwx) )
-    {
-        m->op->no_room += away;
-        goto thaw_old;
-    }
-
-    /* Fails only for a dying domain. */
-    if ( assign_pages(new, nr, m->d, MEMF_no_refcount) )
-    {
-        ASSERT_UNREACHABLE();
-        BUG_ON(p2m_set_entry(m->p2m, gfn, INVALID_MFN, order, p2m_invalid,
-                             p2m_access_rwx));
-        goto thaw_old;
-    }
-
-    for ( i = 0; i < nr; i++ )
-        set_gpfn_from_mfn(mfn_x(mfn) + i, gfn_x(gfn) + i);
-
-    /*
-     * EPT needs this flush.  NPT does not: pausing the domain switched its
-     * vCPUs out, which retired their ASIDs.
-     */
-    p2m_tlb_flush_sync(m->p2m);
-    free_frozen(m->d, old, nr);
-
-    m->op->moved += away;
-    if ( order )
-        m->op->moved_large += away;
-
-    return;
-
- thaw_old:
-    thaw(old, nr);
- free_new:
-    /* The heap scrubs pages that have no owner. */
-    free_domheap_pages(new, order);
-}
-
-static struct page_info *alloc_at_home(struct domain *d, unsigned int order)
-{
-    return alloc_domheap_pages(d, order,
-                               MEMF_no_owner | MEMF_exact_node | MEMF_no_dma);
-}
-
-/*
- * Pause the domain, lock its p2m and survey the chunk again.  Returns false if
- * there is now an obstacle.  Call resume() in either case.
- */
-static bool hold_still(struct move *m)
-{
-    domain_pause(m->d);
     p2m_lock(m->p2m);
+    *since = NOW();
 
     survey(m);
     m->op->obstacle = obstacle(m->d);
@@ -290,10 +152,113 @@ static bool hold_still(struct move *m)
     return !m->op->obstacle;
 }
 
-static void resume(struct move *m)
+static void unlock_chunk(struct move *m, s_time_t since)
 {
+    if ( percpu_rw_is_contended(&m->p2m->lock.lock) )
+        m->stall += NOW() - since;
+
     p2m_unlock(m->p2m);
-    domain_unpause(m->d);
+}
+
+static int map_entry(struct move *m, unsigned int index,
+                     const struct page_info *pg, unsigned int order)
+{
+    return p2m_set_entry(m->p2m, _gfn(m->gfn + index), page_to_mfn(pg), order,
+                         p2m_ram_rw, p2m_access_rwx);
+}
+
+/* Can fail for lack of p2m memory, and then changes no mapping. */
+static int unmap_entry(struct move *m, unsigned int index, unsigned int order)
+{
+    return p2m_set_entry(m->p2m, _gfn(m->gfn + index), INVALID_MFN, order,
+                         p2m_populate_on_demand, p2m_access_rwx);
+}
+
+/*
+ * Copy the 2^@order pages at @index of the chunk to @new, and map @new with one
+ * entry.  The old pages are frozen, unmapped and flushed, and end up on
+ * m->replaced.
+ */
+static void replace(struct move *m, unsigned int index, struct page_info *new,
+                    unsigned int order)
+{
+    struct page_info *const *old = &m->page[index];
+    struct domain *d = m->d;
+    unsigned int i, nr = 1U << order;
+
+    ASSERT(p2m_locked_by_me(m->p2m) && !m->p2m->need_flush);
+
+    for ( i = 0; i < nr; i++ )
+        copy_domain_page(page_to_mfn(new + i), page_to_mfn(old[i]));
+
+    /* This fails only for a dying domain, which the domctl lock rules out. */
+    BUG_ON(assign_pages(new, nr, d, MEMF_no_refcount));
+
+    for ( i = 0; i < nr; i++ )
+    {
+        set_gpfn_from_mfn(mfn_x(page_to_mfn(old[i])), INVALID_M2P_ENTRY);
+        set_gpfn_from_mfn(mfn_x(page_to_mfn(new + i)), m->gfn + index + i);
+    }
+
+    spin_lock(&d->page_alloc_lock);
+    for ( i = 0; i < nr; i++ )
+    {
+        page_list_del(old[i], &d->page_list);
+        page_list_add_tail(old[i], &m->replaced);
+    }
+    spin_unlock(&d->page_alloc_lock);
+
+    /* unmap_entry() has made the tables, so this needs no memory. */
+    if ( map_entry(m, index, new, order) )
+    {
+        ASSERT_UNREACHABLE();
+        domain_crash(d);
+    }
+
+    m->op->copied += nr;
+}
+
+/* Call with the p2m unlocked. */
+static void free_replaced(struct move *m, unsigned int order)
+{
+    struct page_info *pg;
+
+    /* A superpage is freed in one go, by its first page. */
+    while ( (pg = page_list_remove_head(&m->replaced)) )
+    {
+        if ( order )
+            INIT_PAGE_LIST_HEAD(&m->replaced);
+        free_replaced_pages(pg, order);
+    }
+}
+
+/* Returns false, and changes nothing, if the chunk cannot be replaced now. */
+static bool replace_whole(struct move *m, struct page_info *new)
+{
+    unsigned int frozen = 0;
+
+    if ( m->plain == CHUNK_PAGES )
+        while ( frozen < CHUNK_PAGES && freeze(m->page[frozen]) )
+            frozen++;
+
+    if ( frozen < CHUNK_PAGES )
+        m->op->in_use += m->away;
+    else if ( unmap_entry(m, 0, CHUNK_ORDER) )
+        m->op->no_room += m->away;
+    else
+    {
+        p2m_tlb_flush_sync(m->p2m);
+        replace(m, 0, new, CHUNK_ORDER);
+        m->op->moved += m->away;
+        m->op->moved_large += m->away;
+
+        return true;
+    }
+
+    while ( frozen-- )
+        thaw(m->page[frozen]);
+
+    return false;
 }
 
 /*
@@ -302,20 +267,20 @@ static void resume(struct move *m)
  */
 static bool move_whole(struct move *m)
 {
-    struct page_info *new = alloc_at_home(m->d, CHUNK_ORDER);
+    struct page_info *new = alloc_at_home(m, CHUNK_ORDER);
+    s_time_t since;
+    bool replaced;
 
     if ( !new )
         return false;
 
-    if ( hold_still(m) && m->plain == CHUNK_PAGES )
-        replace(m, 0, new, CHUNK_ORDER);
-    else
-    {
-        m->op->in_use += m->away;
-        free_domheap_pages(new, CHUNK_ORDER);
-    }
+    replaced = lock_chunk(m, &since) && replace_whole(m, new);
+    unlock_chunk(m, since);
 
-    resume(m);
+    if ( replaced )
+        free_replaced(m, m->order < CHUNK_ORDER ? 0 : CHUNK_ORDER);
+    else
+        free_domheap_pages(new, CHUNK_ORDER);
 
     return true;
 }
@@ -325,13 +290,69 @@ static bool may_move_singly(const struct move *m)
     return m->order < CHUNK_ORDER || (m->op->flags & XEN_NUMA_MOVE_SPLIT);
 }
 
+/*
+ * Replace away pages with the @nr_spare pages on @spare.  @out_of_memory says
+ * that more of those were wanted.
+ */
+static void replace_singly(struct move *m, struct page_list_head *spare,
+                           unsigned int nr_spare, bool out_of_memory)
+{
+    unsigned int i;
+
+    /* EPT would split all of a 1GiB entry into 4KiB ones, in 513 tables. */
+    if ( m->order > CHUNK_ORDER &&
+         (!m->page[0] || map_entry(m, 0, m->page[0], CHUNK_ORDER)) )
+    {
+        m->op->no_room += m->away;
+        return;
+    }
+
+    m->p2m->batch_flush = true;
+
+    for ( i = 0; i < CHUNK_PAGES; i++ )
+    {
+        struct page_info *pg = m->page[i];
+
+        m->page[i] = NULL;
+
+        if ( !is_away(m, pg) )
+            continue;
+
+        if ( !nr_spare && out_of_memory && !is_in_use(pg) )
+            m->op->no_room++;
+        else if ( !nr_spare || !freeze(pg) )
+            m->op->in_use++;
+        else if ( unmap_entry(m, i, 0) )
+        {
+            thaw(pg);
+            m->op->no_room++;
+        }
+        else
+        {
+            m->page[i] = pg;
+            nr_spare--;
+        }
+    }
+
+    m->p2m->batch_flush = false;
+    p2m_tlb_flush_sync(m->p2m);
+
+    for ( i = 0; i < CHUNK_PAGES; i++ )
+        if ( m->page[i] )
+        {
+            replace(m, i, page_list_remove_head(spare), 0);
+            m->op->moved++;
+        }
+}
+
 static void move_singly(struct move *m, unsigned int wanted)
 {
     struct page_info *new;
     PAGE_LIST_HEAD(spare);
-    unsigned int i, got;
+    unsigned int got;
+    s_time_t since;
 
-    for ( got = 0; got < wanted && (new = alloc_at_home(m->d, 0)); got++ )
+    for ( got = 0; got < wanted && (new = alloc_at_home(m, 0)); got++ )
         page_list_add_tail(new, &spare);
 
     if ( !got )
@@ -341,34 +362,26 @@ static void move_singly(struct move *m, unsigned int wanted)
         return;
     }
 
-    if ( hold_still(m) && may_move_singly(m) )
-        for ( i = 0; i < CHUNK_PAGES; i++ )
-        {
-            if ( !is_away(m, m->page[i]) )
-                continue;
+    if ( lock_chunk(m, &since) && m->away && may_move_singly(m) )
+        replace_singly(m, &spare, got, got < wanted);
+    unlock_chunk(m, since);
 
-            if ( is_in_use(m->page[i]) )
-                m->op->in_use++;
-            else if ( (new = page_list_remove_head(&spare)) )
-                replace(m, i, new, 0);
-            else if ( got < wanted )
-                m->op->no_room++;
-            else /* No spare: it was in use when move_chunk() counted. */
-                m->op->in_use++;
-        }
-
-    resume(m);
-
-    while ( (new = page_list_remove_head(&spare)) )
-        free_domheap_page(new);
+    free_replaced(m, 0);
+    free_spare_pages(&spare);
 }
 
-static void move_chunk(struct move *m)
+/* Move the first chunk from op->gfn up that is not a hole, if it is near. */
+static void move_next_chunk(struct move *m)
 {
     unsigned int i, in_use = 0, movable = 0;
 
-    p2m_lock(m->p2m);
-    survey(m);
+    p2m_read_lock(m->p2m);
+
+    m->gfn = p2m_skip_holes(m->p2m, m->op->gfn) & ~(CHUNK_PAGES - 1UL);
+    m->away = 0;
+    if ( m->gfn <= m->p2m->max_mapped_pfn )
+        survey(m);
+
     for ( i = 0; m->away && i < CHUNK_PAGES; i++ )
     {
         if ( m->page[i] && is_in_use(m->page[i]) )
@@ -376,7 +389,10 @@ static void move_chunk(struct move *m)
         else
             movable += is_away(m, m->page[i]);
     }
-    p2m_unlock(m->p2m);
+
+    p2m_read_unlock(m->p2m);
+
+    m->op->gfn = m->gfn + CHUNK_PAGES;
 
     if ( !m->away ||
          (m->plain == CHUNK_PAGES && !in_use && hap_has_2mb && move_whole(m)) )
@@ -390,8 +406,34 @@ static void move_chunk(struct move *m)
         m->op->no_room += m->away;
 }
 
-int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op)
+/* Do the work at op->gfn, and advance that. */
+static void step(struct move *m)
 {
+    struct xen_domctl_numa_move *op = m->op;
+
+    if ( op->gfn <= ACCESS_ONCE(m->p2m->max_mapped_pfn) )
+        return move_next_chunk(m);
+
+    op->gfn = max_t(uint64_t, op->gfn, POD_CACHE_GFN);
+
+    if ( op->gfn - POD_CACHE_GFN < ACCESS_ONCE(m->p2m->pod.count) )
+    {
+        numa_move_pod_cache(m);
+        op->gfn += CHUNK_PAGES;
+        return;
+    }
+
+    /*
+     * Ask the device model to drop its cached mappings, which may be all that
+     * has kept pages in use during this pass.
+     */
+    ioreq_request_mapcache_invalidate(m->d);
+    op->gfn = XEN_NUMA_MOVE_DONE;
+}
+
+int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
+{
+    struct xen_domctl_numa_move *op = &timed->move;
     unsigned int most = min(op->max_pages, CALL_PAGES);
     struct move *m;
 
@@ -399,11 +441,12 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op)
         return -EINVAL;
 
     op->copied = op->moved = op->moved_large = op->in_use = op->no_room = 0;
+    timed->stall_ns = 0;
     op->obstacle = obstacle(d);
     if ( op->obstacle || !most )
         return op->obstacle ? -EBUSY : 0;
 
-    m = xmalloc(struct move);
+    m = xzalloc(struct move);
     if ( !m )
         return -ENOMEM;
 
@@ -411,31 +454,15 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op)
     m->p2m = p2m_get_hostp2m(d);
     m->op = op;
     m->home = d->node_affinity;
+    INIT_PAGE_LIST_HEAD(&m->replaced);
 
     do {
-        if ( op->gfn > m->p2m->max_mapped_pfn )
-        {
-            op->gfn = XEN_NUMA_MOVE_DONE;
-            break;
-        }
+        step(m);
+    } while ( op->gfn != XEN_NUMA_MOVE_DONE && !op->obstacle &&
+              op->copied < most && !hypercall_preempt_check() );
 
-        m->gfn = op->gfn;
-        move_chunk(m);
-
-        /* A hole in the p2m can be of any size, so skip it in one step. */
-        op->gfn = (m->gfn | ((1UL << (m->plain ? 0 : m->order)) - 1) |
-                   (CHUNK_PAGES - 1)) + 1;
-    } while ( !op->obstacle && op->copied < most &&
-              !hypercall_preempt_check() );
-
+    timed->stall_ns = m->stall;
     xfree(m);
-
-    /*
-     * Ask the device model to drop its cached mappings, which may be all that
-     * keeps the pages in use.
-     */
-    if ( op->in_use )
-        ioreq_request_mapcache_invalidate(d);
 
     return op->obstacle ? -EBUSY : 0;
 }

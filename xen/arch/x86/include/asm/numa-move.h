@@ -5,16 +5,16 @@
 #include <xen/errno.h>
 
 struct domain;
-struct xen_domctl_numa_move;
+struct xen_domctl_numa_move_timed;
 
 #if defined(CONFIG_NODE_AFFINITY) && defined(CONFIG_HVM)
 
-int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op);
+int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *op);
 
 #else
 
 static inline int numa_move_domctl(struct domain *d,
-                                   struct xen_domctl_numa_move *op)
+                                   struct xen_domctl_numa_move_timed *op)
 {
     return -EOPNOTSUPP;
 }
