@@ -4,7 +4,7 @@ import ctypes
 import random
 import timeit
 from collections.abc import Sequence
-from ctypes import Structure, c_bool, c_size_t, c_uint32, c_uint64
+from ctypes import Structure, c_bool, c_size_t, c_uint16, c_uint32, c_uint64
 from functools import cache, partial
 
 from scripts.common import ROOT
@@ -12,7 +12,7 @@ from tests.lab.images import compile_c
 
 # As in libxl_balance_policy.h.
 NODES, SAMPLES, MOVES = 64, 3, 8
-MOVE, SWAP, GATHER, NARROW, RESETTLE = range(5)
+MOVE, SWAP, GATHER, NARROW, RESETTLE, MAKE_ROOM, RESCUE = range(7)
 
 
 class Node(Structure):
@@ -30,21 +30,32 @@ class Guest(Structure):
         ("vcpus", c_uint32),
         ("movable", c_bool),
         ("keeps_nodes", c_bool),
-        ("main_node", c_uint32),
-        ("main_kb", c_uint64),
+        ("stranded", c_bool),
+        ("barred", c_uint64),
+        ("kb_on", c_uint64 * NODES),
+        ("ran_on", c_uint16 * NODES),
     )
 
 
 class Move(Structure):
-    _fields_ = tuple((name, c_uint32) for name in ("kind", "guest", "other", "start", "to", "gain"))
+    _fields_ = (
+        *((name, c_uint32) for name in ("kind", "guest", "other", "start", "to", "gain")),
+        ("with_last", c_bool),
+    )
+
+
+def guest_on(node: int, memkb: int, load: int = 0, vcpus: int = 2) -> Guest:
+    """A movable guest with all its memory at home, and a steady load, half of it run away."""
+    guest = Guest(1 << node, memkb, 0, (load,) * SAMPLES, load // 2, vcpus, True)
+    guest.kb_on[node] = memkb
+    return guest
 
 
 @cache
 def _policy() -> ctypes.CDLL:
-    source = ROOT / "tools/libxl/libxl_balance_policy.c"
-    return ctypes.CDLL(
-        str(compile_c("balance", source, "-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED"))
-    )
+    load, memory = (ROOT / f"tools/libxl/libxl_balance_{half}.c" for half in ("policy", "memory"))
+    flags = ("-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED", "-Wno-missing-field-initializers")
+    return ctypes.CDLL(str(compile_c("balance", load, memory, *flags, needs=[memory])))
 
 
 def one_pass(
@@ -71,6 +82,6 @@ def slowest_milliseconds(domains: int = 1000) -> float:
         for _ in range(domains):
             node = rng.randrange(NODES)
             load = rng.randrange(2000, 4000) if node % 2 else rng.randrange(500)
-            guests.append(Guest(1 << node, 2 << 20, 0, (load,) * SAMPLES, load // 2, 4, True))
+            guests.append(guest_on(node, 2 << 20, load, 4))
         slowest = max(slowest, timeit.timeit(partial(one_pass, nodes, guests, 5), number=1))
     return slowest * 1000

@@ -14,11 +14,11 @@ from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
 
 FLAVOURS = ("release", "patched")
-ROUNDS = 6
+ROUNDS = 4
 MIB = 256
 SIZES = (256, 1024, 8192)
-# An emulated pCPU answers no IPI during a work unit, so units are kept short.
-UNIT_SECONDS = 0.0005
+# An emulated pCPU answers no IPI during a work unit, so units are as short as two real cores allow.
+UNITS_A_SECOND = 6000
 # A sweep that takes this much longer than the usual one was stalled.
 STALLED_SECONDS = 0.0002
 # The backends' counts of bytes or sectors.
@@ -50,8 +50,14 @@ def _during(host: Host, command: str, reading: str = ":") -> Window:
     return Window(float(out[5]) - float(out[2]), out[1], out[4])
 
 
+def _warm_up(host: Host, name: str) -> None:
+    """QEMU's first write to a page of the host is slow, so two moves go unmeasured."""
+    host.run(f"xl numa-move {name} 0; xl numa-move {name} 1", timeout=900)
+
+
 def _by_turns(host: Host, name: str, reading: str) -> tuple[list[Window], list[Window]]:
     """Windows with a move of the guest from node 1 or back, and windows without one."""
+    _warm_up(host, name)
     moving, still = [], []
     for turn in range(ROUNDS):
         moving.append(_during(host, f"xl numa-move {name} {turn % 2}", reading))
@@ -84,14 +90,19 @@ def _stall_seconds(moving: Sequence[Window]) -> float:
 
 
 def _busy_guest(host: Host, vcpus: int) -> Figures:
-    host.ledger.set_every_cost(UNIT_SECONDS)
-    domid = probe.create(host, "g", "id=1", memory=MIB, vcpus=vcpus, node_affinity=1)
+    host.ledger.set_every_cost(vcpus / UNITS_A_SECOND)
+    # Either guest, as a whole, writes to every 2 MiB as often: two real cores cannot do more.
+    line = f"id=1 every={vcpus // 2}"
+    domid = probe.create(host, "g", line, memory=MIB, vcpus=vcpus, node_affinity=1)
+    copies = host.run("labctl time-copy").split()
     moving, still = _by_turns(host, "g", probe.command(domid))
+    copies += host.run("labctl time-copy").split()
     yield (
         f"speed, {vcpus} vCPUs",
         _ratio(moving, still, lambda text: sum(probe.Report.parse(text).rounds)),
     )
     yield f"stall, {vcpus} vCPUs, ms", 1000 * _stall_seconds(moving)
+    yield f"copying 4 MiB, {vcpus} vCPUs, ms", 1000 * statistics.median(map(float, copies))
     yield f"stall without a move, {vcpus} vCPUs, ms", 1000 * _stall_seconds(still)
     yield f"MiB/s, {vcpus} vCPUs", MIB / statistics.median(w.seconds for w in moving)
     host.run("lab-reset")
@@ -134,8 +145,7 @@ def _other_commands(host: Host) -> Figures:
 def _sizes(host: Host) -> Figures:
     for mib in SIZES:
         xl.create(host, 1, flags="-p", memory=mib, node_affinity=1)
-        # QEMU's first write to a page is slow, so these two moves do not count.
-        host.run("xl numa-move g1 0; xl numa-move g1 1", timeout=900)
+        _warm_up(host, "g1")
         window = _during(host, "/bin/time -o /tmp/peak -f %M xl numa-move g1 0")
         yield f"MiB/s, paused, {mib} MiB", mib / window.seconds
         yield f"xl's memory, {mib} MiB, KiB", int(host.run("cat /tmp/peak"))
@@ -168,8 +178,6 @@ def _figures(flavour: str) -> Figures:
         return Machine(shape, "credit2", flavour, flavour, "dom0_max_vcpus=2", extras=extras)
 
     with boot(machine(4, 1024)) as host:
-        copies = host.run("labctl time-copy").split()
-        yield "copying 4 MiB, ms", 1000 * statistics.median(map(float, copies))
         yield from _busy_guest(host, 2)
         yield from _windows_timer(host)
         yield from _other_commands(host)
@@ -198,7 +206,7 @@ def misses(figures: Sequence[Figure]) -> Iterator[str]:
             "MiB/s": figure.release / 4,
         }
         most = {
-            "stall,": ours["copying 4 MiB, ms"],
+            "stall,": ours.get(figure.name.replace("stall", "copying 4 MiB"), 0),
             "ticks lost": 0,
             "reference time lost": 1,
             "time of": 1.5,

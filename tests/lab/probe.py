@@ -63,7 +63,8 @@ def wait_for_progress(host: Host, domid: int) -> Report:
 
 def create(host: Host, name: str, line: str = "", **settings: object) -> int:
     """Returns its id, once it is at work."""
-    defaults = {"name": name, "kernel": "/guests/probe", "cmdline": line}
+    # Otherwise Xen traps each reading of the time, which takes longer than what is timed.
+    defaults = {"name": name, "kernel": "/guests/probe", "cmdline": line, "tsc_mode": "native"}
     host.run(xl.create_command(xl.load_config(0, "", **defaults | settings)))
     domid = xl.domid(host, name)
     wait_for_progress(host, domid)

@@ -1,5 +1,7 @@
 """`xl numa-balance` on real Xen."""
 
+import re
+
 import pytest
 
 from tests.lab import xl
@@ -124,3 +126,89 @@ def test_one_runs_at_a_time(host):
 
     assert (second.status, "another xl numa-balance is running" in second.err) == (1, True)
     host.run(ONCE)
+
+
+def test_a_hard_affinity_that_reaches_both_nodes_is_no_obstacle(host):
+    """As vm.cpumask="1-7" in xl.conf gives every guest."""
+    xl.create_automatic(host, [1, 2, 3], 0, cpus="1-7")
+    host.run("for g in 1 2 3; do xl unpause g$g; done")
+
+    said = host.run(ONCE)
+
+    assert "on 3 CPUs" in said
+    assert set(homes(host).values()) == {(0, False), (1, False)}
+
+
+@pytest.mark.slow
+def test_it_says_what_keeps_it_from_a_move(host):
+    for guest in (1, 2, 3):
+        xl.create(host, guest, node_affinity=0, memory=64)
+    assert "would gain, but its nodes were chosen by hand" in host.run(ONCE)
+
+    host.run("for g in 1 2 3; do xl node-affinity g$g auto; done")
+    xl.create(host, 9, flags="-p", node_affinity=1, memory=xl.free_mib(host)[1] - 24)
+    assert "would gain, but no node that suits it has enough free memory" in host.run(ONCE)
+
+
+def test_a_guest_without_a_home_counts_where_it_runs(host):
+    xl.create(host, 1, node_affinity="all", vcpus=3)
+
+    loads = re.findall(r"node \d: load ([\d.]+)", host.run(f"{ONCE} -n"))
+
+    assert 2.5 < sum(map(float, loads)) < 4
+
+
+@pytest.mark.slow
+def test_memory_on_a_node_without_cpus_comes_home(lab):
+    host = lab("hbm")
+    xl.fill(host, 54, 20)
+    xl.create_automatic(host, [1], "0,2", memory=300)
+    host.run("xl unpause g1; xl destroy g20")
+    assert xl.share_on(host, "g1", 2) > 0.7
+
+    host.run(ONCE)
+
+    assert homes(host)["g1"] == (0, False)
+    assert xl.settled(host).of(1).local > 0.98
+
+
+@pytest.mark.slow
+def test_an_idle_guest_makes_room_for_a_busy_one(host):
+    xl.fill(host, 600, 640)
+    for guests, node in (([2, 3], 0), ([4, 5], 1)):
+        xl.create_automatic(host, guests, node, memory=160)
+    host.run("for g in 2 3 4 5; do xl unpause g$g; sleep 0.2; xl pause g$g; done")
+    xl.create(host, 1, memory=501)
+    assert xl.settled(host).of(1).local < 0.7
+
+    assert host.run(ONCE).count("it is idle, and its memory is needed for") == 1
+
+    assert xl.settled(host).of(1).local > 0.98
+    for guest in ("g2", "g3", "g4", "g5"):
+        assert xl.share_on(host, guest, homes(host)[guest][0]) > 0.99
+
+
+@pytest.mark.slow
+def test_a_guest_whose_node_has_left_its_cpupool_follows_the_pool(lab):
+    host = lab(reuse=False)
+    xl.create_automatic(host, [1], 1)
+    xl.create(host, 2, node_affinity=1)
+    host.run("xl unpause g1; xl cpupool-numa-split")
+
+    said = host.run(ONCE)
+
+    assert "(g1) to node 0: its cpupool has no CPU on its own nodes" in said
+    assert homes(host) == {"g1": (0, False), "g2": (1, True)}
+    assert xl.settled(host).of(1).local > 0.98
+
+
+@pytest.mark.slow
+def test_one_pass_finishes_a_swap_that_was_killed(host):
+    for guest, node in ((1, 0), (2, 1)):
+        xl.create(host, guest, node_affinity=node, memory=128)
+    xl.fill(host, 16, 16)
+    host.run("xl node-affinity g1 1; xl node-affinity g2 0")
+
+    host.run(ONCE)
+
+    assert min(xl.share_on(host, "g1", 1), xl.share_on(host, "g2", 0)) > 0.99

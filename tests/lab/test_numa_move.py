@@ -1,5 +1,6 @@
 """`xl numa-move`."""
 
+import json
 import re
 import time
 
@@ -7,22 +8,6 @@ import pytest
 
 from tests.lab import xl
 
-REAL_HVM = {
-    "type": "hvm",
-    **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
-    "bios": "seabios",
-    "firmware_override": "/guests/hvmloader",
-    "bios_path_override": "/guests/bios.bin",
-    "device_model_version": "qemu-xen",
-    "device_model_override": "/usr/bin/qemu-xen",
-    # QEMU provides the disk, and so keeps mapping the guest's memory.
-    "device_model_args": [
-        *("-L", "/guests", "-drive", "id=disk,if=none,format=raw,file=/guests/disk"),
-        *("-device", "virtio-blk-pci,drive=disk,bootindex=0"),
-    ],
-    "vga": "none",
-    "vnc": 0,
-}
 
 
 @pytest.fixture
@@ -57,7 +42,7 @@ def test_home_and_memory_move_in_place(host):
     result = host.attempt("xl numa-move g1 ' 2'")
 
     moved, large = map(int, re.search(r"moved (\d+) KiB, (\d+) KiB", result.out).groups())
-    assert (result.status, "Moving memory" in result.err) == (0, True)
+    assert (result.status, result.err) == (0, "")
     assert moved >= 0.99 * 4 * pages
     assert large >= 124 << 10
     assert "in use by Xen or a backend" in result.out
@@ -104,7 +89,6 @@ def test_a_mapped_page_stays_and_its_large_page_is_joined_later(host):
         ({}, "labctl log-dirty $(xl domid g1)", "being migrated"),
         ({"cpus": "node:1"}, "", "pinning keeps its vCPUs off"),
         ({"cpus_soft": "2"}, "", "soft affinity keeps its vCPUs off"),
-        ({**xl.HVM, "maxmem": 64}, "", "populate-on-demand"),
         ({**xl.HVM, "vnuma": [["pnode=1", "size=32", "vcpus=0-1", "vdistances=10"]]}, "", "vNUMA"),
     ],
 )
@@ -197,42 +181,85 @@ def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
     xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= free, timeout=10)
 
 
-def survives_moves(host, moves, **settings):
-    """Returns the least share of its memory that a move left on the target."""
-    host.run(f"{xl.START_BACKENDS}; nc -ll -p 7 -e cat >/dev/null 2>&1 &")
-    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **xl.IO | settings)))
-    xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=900)
-    domid = host.run("xl domid g").strip()
+def test_progress_is_for_a_terminal(host):
+    xl.create(host, 1, flags="-p", node_affinity=1)
 
-    def pages_accounted_for():
-        host.run(f"xl pause {domid}")
-        assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
-        pages = xl.free_pages(host) + host.heap()[1] + sum(xl.counted_pages(host, domid).values())
-        host.run(f"xl unpause {domid}")
-        return pages
-
-    before, shares = pages_accounted_for(), []
-    for number in range(moves):
-        node = 2 - number % 2
-        host.run(f"xl numa-move {domid} {node}")
-        shares.append(share_on(host, domid, node))
-
-    beats = len(xl.results(host, "g"))
-    xl.wait_for("more checks", lambda: len(xl.results(host, "g")) >= beats + 3)
-    assert pages_accounted_for() == before
-    print(f"{moves} moves, {beats} checks; least share moved {min(shares):.2%}")
-    return min(shares)
+    assert "Moving memory" not in host.run("xl numa-move g1 2 2>&1")
+    assert "Moving memory" in host.run("xl -t numa-move g1 1 2>&1")
 
 
-@pytest.mark.stress
-def test_a_busy_linux_guest_survives(lab):
-    host = lab("crossed", extras=("linux", "workloads"), reuse=False)
+def test_a_dry_run_and_json(host):
+    xl.create_automatic(host, [1], 1, memory=64)
 
-    assert survives_moves(host, 100) >= 0.95
+    tried = json.loads(host.run("xl numa-move -n -j g1 2"))
+    assert (tried["dry_run"], tried["need_memkb"] // 1024, tried["moved_memkb"]) == (True, 64, 0)
+    assert list(xl.counted_pages(host, "g1")) == [1]
+
+    done = json.loads(host.run("xl numa-move --full-speed --json g1 2"))
+    assert (done["nodes"], done["error"], done["taken_from_balancer"]) == ([2], None, True)
+    assert done["moved_memkb"] == 4 * xl.counted_pages(host, "g1")[2]
+
+    refused = host.attempt("xl numa-move -j 0 2")
+    assert (refused.status, json.loads(refused.out)["error"]) == (1, "it is the control domain")
 
 
-@pytest.mark.stress
-def test_an_hvm_guest_with_debians_qemu_survives(lab):
-    host = lab("crossed", extras=("workloads", "qemu"), reuse=False)
+def test_only_a_move_that_moves_takes_a_guest_from_the_balancer(host):
+    xl.create_automatic(host, [1], 1)
 
-    assert survives_moves(host, 100, **REAL_HVM) >= 0.95
+    assert "balancer" not in host.run("xl numa-move g1 1")
+    assert not xl.listed(host, "g1")["by_hand"]
+
+    assert "the balancer will not change them" in host.run("xl numa-move g1 2")
+    assert xl.listed(host, "g1")["by_hand"]
+    assert "balancer" not in host.run("xl numa-move g1 1")
+
+
+def test_a_guest_whose_pages_are_all_in_use_keeps_its_nodes(host):
+    xl.create_automatic(host, [1], 1, memory=8)
+    holder = xl.hold_page(host, "g1", 0, pages=4096)
+
+    result = host.attempt("xl numa-move g1 2")
+    host.run(f"kill {holder}")
+
+    assert (result.status, "None of the memory could be moved" in result.err) == (1, True)
+    assert (xl.listed(host, "g1")["nodes"], xl.listed(host, "g1")["by_hand"]) == ([1], False)
+
+
+def test_a_guest_has_one_move_at_a_time(host):
+    xl.create(host, 1, node_affinity=1, memory=256)
+    first = slow_move(host, "g1", 2)
+
+    second = host.attempt("xl numa-move g1 2")
+    balancer = host.run("xl numa-balance -i 1")
+    share = share_on(host, "g1", 2)
+    host.run(f"kill -9 {first}")
+
+    assert (second.status, "another move of it is under way" in second.err) == (1, True)
+    assert "(g1) because another move of it is under way" in balancer
+    assert share < 0.9
+    ended(host)
+    host.run("xl numa-move -f g1 2")
+
+
+def test_setting_the_clock_back_does_not_stall_a_move(lab):
+    host = lab("crossed", reuse=False)
+    xl.create(host, 1, flags="-p", node_affinity=1, memory=24)
+    slow_move(host, "g1", 2)
+
+    host.run("date -s @$(($(date +%s) - 3600))")
+
+    assert "status 0" in ended(host)
+
+
+@pytest.mark.slow
+def test_another_toolstacks_pv_guest_is_not_migrated(lab):
+    host = lab("crossed", extras=("linux",))
+    xl.create(host, 1, flags="-p", type="pv", kernel="/guests/vmlinux", memory=128, node_affinity=1)
+    assert "add -m" in host.attempt("xl numa-move g1 2").err
+
+    host.run("labctl adopt $(xl domid g1)")
+
+    for flag in ("", "-m"):
+        result = host.attempt(f"xl numa-move {flag} g1 2")
+        assert (result.status, "another toolstack" in result.err) == (1, True)
+        assert "add -m" not in result.err

@@ -82,8 +82,8 @@ def fill(host: Host, *left_mib: int) -> None:
         create(host, 20 + node, flags="-p", node_affinity=node, vcpus=1, memory=memory)
 
 
-def create_automatic(host: Host, guests: Iterable[int], node: int, **settings: object) -> None:
-    """Paused load guests, as if automatic placement had chosen this node."""
+def create_automatic(host: Host, guests: Iterable[int], node: object, **settings: object) -> None:
+    """Paused load guests, as if automatic placement had chosen this node, or list of nodes."""
     for guest in guests:
         config = load_config(guest, "", **settings, node_affinity=node)
         host.run(f"{create_command(config, '-p')} && xl node-affinity g{guest} auto")
@@ -141,9 +141,10 @@ def affinities(host: Host, name: str) -> set[str]:
     return {vcpu.affinity for vcpu in vcpu_list(host, name)}
 
 
-def hold_page(host: Host, name: str, gfn: int) -> str:
-    """Map a page of the guest, as a backend would. Returns the id of the process that does."""
-    return host.run(f"(labctl hold $(xl domid {name}) {gfn} 2>/dev/null &) | head -n 1").strip()
+def hold_page(host: Host, name: str, gfn: int, pages: int = 1) -> str:
+    """Map pages of the guest, as a backend would. Returns the id of the process that does."""
+    hold = f"labctl hold $(xl domid {name}) {gfn} {pages}"
+    return host.run(f"({hold} 2>/dev/null &) | head -n 1").strip()
 
 
 def free_pages(host: Host) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench.balance_policy import GATHER, MOVE, NARROW, RESETTLE, SWAP, Guest, Node, one_pass
+from tests.bench.balance_policy import (GATHER, MAKE_ROOM, MOVE, NARROW, RESCUE, RESETTLE, SWAP, Guest, Node, guest_on, one_pass)
 
 MIB, GIB = 1 << 10, 1 << 20
 
@@ -17,9 +17,9 @@ class Host:
         self.nodes = [
             Node(free, each, each // threads) for each, free in zip(cpus, free_kb, strict=True)
         ]
-        self.guests = [
-            Guest(1 << node, memkb, vcpus=2, movable=all(rest)) for node, memkb, *rest in guests
-        ]
+        self.guests = [guest_on(node, memkb) for node, memkb, *_ in guests]
+        for guest, (_, _, *movable) in zip(self.guests, guests, strict=True):
+            guest.movable = all(movable)
 
     def excess(self):
         loads = [0] * len(self.nodes)
@@ -32,6 +32,7 @@ class Host:
         assert guest.movable
         assert guest.nodes == 1 << start != 1 << to
         guest.nodes = 1 << to
+        guest.kb_on[start], guest.kb_on[to] = 0, guest.memkb
         self.free[start] += guest.memkb
         self.free[to] -= guest.memkb
 
@@ -122,8 +123,8 @@ def test_two_nodes_become_one_that_has_the_memory_cores_and_time(
     free_kb, cores, other_load, narrowed
 ):
     nodes = [Node(GIB, 4, 4), Node(free_kb, 4, cores)]
-    wide = Guest(0b11, 3 * GIB, 0, (4000,) * 3, 0, 4, True, main_node=1, main_kb=2 * GIB)
-    other = Guest(0b10, GIB, 0, (other_load,) * 3, 0, 1, True, main_node=1, main_kb=GIB)
+    wide = Guest(0b11, 3 * GIB, 0, (4000,) * 3, 0, 4, True, kb_on=(GIB, 2 * GIB))
+    other = guest_on(1, GIB, other_load, 1)
 
     moves = one_pass(nodes, [wide, other], 5)
 
@@ -143,7 +144,8 @@ def test_a_guest_leaves_a_home_that_cannot_hold_much_of_it(
     stray_kb, free_at_home, keeps_nodes, moves
 ):
     nodes = [Node(free_at_home, 4, 4), Node(2 * GIB, 4, 4)]
-    guest = Guest(1, GIB, stray_kb, (1000,) * 3, 0, 2, True, keeps_nodes, 0, GIB - stray_kb)
+    guest = Guest(1, GIB, stray_kb, (1000,) * 3, 0, 2, True, keeps_nodes)
+    guest.kb_on[0], guest.kb_on[2] = GIB - stray_kb, stray_kb
 
     assert [(move.kind, move.to) for move in one_pass(nodes, [guest], 5)] == moves
 
@@ -156,7 +158,7 @@ def test_a_guest_leaves_a_home_that_cannot_hold_much_of_it(
 def test_with_smt_a_guest_moves_for_idle_cores_and_then_for_idle_threads(guests, moves):
     nodes = [Node(GIB, 4, 2), Node(GIB, 4, 2)]
     busy = [
-        Guest(1 << node, 64 * MIB, 0, (2000,) * 3, 1000, 2, True, False, node, 64 * MIB)
+        guest_on(node, 64 * MIB, 2000)
         for node, count in enumerate(guests)
         for _ in range(count)
     ]
@@ -197,3 +199,69 @@ def test_a_recorded_load():
     assert moves == 4
     assert max(excess) > 3000
     assert max(excess[len(excess) // 2 - 1], excess[-1]) < 250
+
+
+def spread(nodes, load, *mib_on):
+    kb_on = tuple(mib * MIB for mib in mib_on)
+    stray_kb = sum(kb for node, kb in enumerate(kb_on) if not nodes >> node & 1)
+    return Guest(nodes, sum(kb_on), stray_kb, (load,) * 3, 0, 2, True, kb_on=kb_on)
+
+
+def planned(nodes, guests):
+    return [(m.kind, m.guest, m.to, m.with_last) for m in one_pass(nodes, guests, 5)]
+
+
+def test_a_guest_leaves_a_node_without_cpus_even_for_a_busy_one():
+    nodes = [Node(GIB, 4, 4), Node(0, 4, 4), Node(0, 0, 0)]
+    pinned = guest_on(0, GIB, 4000)
+    pinned.movable = False
+
+    assert planned(nodes, [spread(0b101, 2000, 54, 0, 246), pinned]) == [(NARROW, 0, 0, False)]
+
+
+@pytest.mark.parametrize(
+    ("load", "others_load", "others_mib", "free_mib", "moves"),
+    [
+        (2000, 0, 160, 100, [(MAKE_ROOM, 1, 1, False), (NARROW, 0, 0, True)]),
+        (2000, 0, 160, 60, []),
+        (2000, 0, 100, 90, [(MAKE_ROOM, 1, 1, False), (MAKE_ROOM, 2, 1, True), (NARROW, 0, 0, True)]),
+        (0, 0, 160, 100, []),
+        (2000, 500, 160, 100, []),
+        (2000, 0, 250, 9, []),
+    ],
+    ids=["one", "no-refuge", "two", "idle-itself", "others-busy", "too-full-to-take-turns"],
+)
+def test_idle_guests_make_room_for_a_busy_one(load, others_load, others_mib, free_mib, moves):
+    nodes = [Node(free_mib * MIB, 4, 4) for _ in range(2)]
+    others = [guest_on(node, others_mib * MIB, others_load) for node in (0, 0, 1, 1)]
+
+    assert planned(nodes, [spread(0b11, load, 251, 250), *others]) == moves
+
+
+def test_guests_that_need_each_others_memory_are_gathered_together():
+    nodes = [Node(0, 4, 4), Node(32 * MIB, 4, 4)]
+    guests = [spread(0b01, 2000, 100, 400), spread(0b10, 0, 400, 100)]
+
+    assert planned(nodes, guests) == [(GATHER, 1, 0, False), (GATHER, 0, 0, True)]
+
+
+def test_a_stranded_guest_goes_to_the_least_loaded_node_with_room():
+    nodes = [Node(2 * GIB, 4, 4), Node(2 * GIB, 4, 4), Node(MIB, 4, 4), Node(9 * GIB, 0, 0)]
+    stranded = guest_on(3, GIB, 2000)
+    stranded.nodes, stranded.stranded = 0b111, True
+
+    moves = planned(nodes, [stranded, guest_on(0, GIB, 4000), guest_on(1, GIB, 3000)])
+
+    assert moves == [(RESCUE, 0, 1, False)]
+
+
+@pytest.mark.parametrize(("barred", "ran_on", "to"), [(0, 1, 2), (0, 2, 1), (0b100, 1, None)])
+def test_a_move_avoids_barred_nodes_and_the_load_of_a_guest_without_a_home(barred, ran_on, to):
+    nodes = [Node(9 * GIB, 4, 4, crowded_s=600) for _ in range(3)]
+    busy = [guest_on(0, GIB, 2000) for _ in range(3)]
+    for guest in busy:
+        guest.barred = barred
+    homeless = Guest(0b111, GIB, 0, (4000,) * 3, 0, 4)
+    homeless.ran_on[ran_on] = 1000
+
+    assert [move.to for move in one_pass(nodes, [*busy, homeless], 5)] == [to] * (to is not None)

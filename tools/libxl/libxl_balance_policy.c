@@ -26,7 +26,7 @@
 #define AWAY_WASTE_PERCENT 15
 #define COPY_KB_A_SECOND   (1 << 20)
 #define PACE               4
-#define STALL_PERCENT      8
+#define STALL_PERCENT      6
 
 /*
  * Adds amount to sums[], split over the home's nodes in proportion to their

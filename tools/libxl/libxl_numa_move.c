@@ -17,11 +17,13 @@
 #define RETRY_US 50000
 
 /*
- * Pacing, as percentages of the time.  The domain stalls while it waits for a
- * copy, and other domctls wait for the whole of each call.
+ * Pacing, as the most that each of these may take of the time.  The average
+ * vcpu stalls.  Someone waits for the p2m, which may hold up all of the domain's
+ * I/O.  Other domctls wait, as they do for the whole of each call.
  */
-#define STALL_PERCENT 8
-#define CALL_PERCENT  40
+#define STALL_PERCENT     6
+#define CONTENDED_PERCENT 15
+#define CALL_PERCENT      33
 /* A call that seems to need a longer rest was slow for some other reason. */
 #define MOST_REST_US  1000000
 /* Timeouts are coarse.  A step may make up for this much lateness. */
@@ -152,15 +154,18 @@ static uint64_t now_us(void)
 }
 
 /* Sets the time of the next step, after a call that began at began_us. */
-static void pace(gathering *g, uint64_t began_us, uint64_t stall_ns)
+static void pace(gathering *g, uint64_t began_us,
+                 const struct xen_domctl_numa_move_times *times)
 {
     uint64_t call_us = now_us() - began_us, period_us = 0;
-    /* A Xen that does not measure the stall pauses the domain. */
-    uint64_t stall_us = min(stall_ns / 1000, call_us);
+    /* A Xen that does not measure these times pauses the domain. */
+    uint64_t stall_us = min(times->stall_ns / 1000, call_us);
+    uint64_t contended_us = min(times->contended_ns / 1000, call_us);
 
     if (!g->full_speed) {
         period_us = max(stall_us * 100 / STALL_PERCENT,
-                        call_us * 100 / CALL_PERCENT);
+                        contended_us * 100 / CONTENDED_PERCENT);
+        period_us = max(period_us, call_us * 100 / CALL_PERCENT);
         period_us = min(period_us, call_us + MOST_REST_US);
     }
 
@@ -177,7 +182,8 @@ static void pace(gathering *g, uint64_t began_us, uint64_t stall_ns)
 static int move_some(libxl__gc *gc, gathering *g)
 {
     libxl_numa_move_report *report = g->report;
-    uint64_t nodes, began_us, stall_ns;
+    struct xen_domctl_numa_move_times times;
+    uint64_t nodes, began_us;
     int rc;
 
     rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
@@ -189,10 +195,10 @@ static int move_some(libxl__gc *gc, gathering *g)
     }
 
     began_us = now_us();
-    rc = libxl__numa_move_call(gc, g->domid, &g->op, &stall_ns);
+    rc = libxl__numa_move_call(gc, g->domid, &g->op, &times);
     if (rc) return rc;
 
-    pace(g, began_us, stall_ns);
+    pace(g, began_us, &times);
 
     report->obstacle = g->op.obstacle;
     report->moved_memkb += g->op.moved * KB_A_PAGE;

@@ -163,13 +163,20 @@ static int mark(const long *arg, int nr)
     return 0;
 }
 
-/* DOMID GFN: keep a page mapped until killed.  The domain cannot finish dying. */
+/*
+ * DOMID GFN PAGES: keep those pages that exist mapped until killed.  The domain
+ * cannot finish dying.
+ */
 static int hold(const long *arg, int nr)
 {
-    xen_pfn_t gfn = arg[1];
+    xen_pfn_t gfns[arg[2]];
+    int errors[arg[2]];
+
+    for ( long i = 0; i < arg[2]; i++ )
+        gfns[i] = arg[1] + i;
 
     if ( !xenforeignmemory_map(xenforeignmemory_open(NULL, 0), arg[0],
-                               PROT_READ, 1, &gfn, NULL) )
+                               PROT_READ, arg[2], gfns, errors) || errors[0] )
         return 1;
 
     printf("%d\n", getpid());
@@ -444,7 +451,7 @@ int main(int argc, char **argv)
         { "stagger", stagger, 1 },
         { "shutdown", shut_down, 2 },
         { "free-pages", free_pages, 0 },
-        { "hold", hold, 2 },
+        { "hold", hold, 3 },
         { "peek", peek, 2 },
         { "time-copy", time_copy, 0 },
         { "adopt", adopt, 1 },

@@ -11,6 +11,7 @@
  *   scatter=N  First put N pages from the top one in each GiB above 4 GiB.
  *   id=N       Instead of checking, write to every 2 MiB between two work units,
  *              and time that.  The ledger counts it as guest N.
+ *   every=N    Write only to every Nth 2 MiB, and to the next ones next time.
  *
  * As the firmware of an HVM guest with viridian timers, it counts their ticks.
  */
@@ -38,7 +39,7 @@ static volatile struct report {
     uint32_t sweeps[BINS];              /* By how long they took. */
 } *const report = (void *)((FIRST_PAGE - 1) * PAGE_SIZE);
 
-static uint32_t id, balloon, nr_pages;
+static uint32_t id, every, balloon, nr_pages;
 
 static volatile uint32_t *words_of(uint32_t page)
 {
@@ -111,9 +112,9 @@ static REGPARM void sweep(uint32_t vcpu)
         uint32_t bin;
 
         /* A different page of each chunk, to use all of the TLB's sets. */
-        for ( uint32_t page = FIRST_PAGE; page < nr_pages;
-              page += CHUNK_PAGES + (page % CHUNK_PAGES < CHUNK_PAGES - 1) )
-            words_of(page)[vcpu * 16] = round;
+        for ( uint32_t chunk = 1 + (round + vcpu) % every;
+              chunk < nr_pages / CHUNK_PAGES; chunk += every )
+            words_of(chunk * CHUNK_PAGES + chunk % CHUNK_PAGES)[vcpu * 16] = round;
 
         bin = divided(system_time(vcpu) - began, 1000 * BIN_US);
         __sync_fetch_and_add(&report->sweeps[bin < BINS ? bin : BINS - 1], 1);
@@ -189,6 +190,7 @@ static REGPARM void boot(const struct hvm_start_info *start)
         run_everywhere(count_ticks);
 
     id = option(line, "id=") % WORK_GUESTS;
+    every = option(line, "every=") ?: 1;
     balloon = option(line, "balloon=");
     nr_pages = option(line, "mib=") * 256 ?: low_ram->size / PAGE_SIZE;
     nr_pages -= balloon ? CHUNK_PAGES : 0;

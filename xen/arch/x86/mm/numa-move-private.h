@@ -16,7 +16,7 @@ struct move {
     struct p2m_domain *p2m;
     struct xen_domctl_numa_move *op;
     nodemask_t home;
-    s_time_t stall;     /* How long other CPUs have had to wait for the p2m. */
+    struct xen_domctl_numa_move_times *times;
 
     /*
      * The chunk, as survey() last saw it.  A plain page is ordinary writable

@@ -18,7 +18,9 @@
  *   waits for the p2m lock in hvm_hap_nested_page_fault(), and tries again.
  * - Code that looks up a GFN without the p2m lock uses only the type.  The
  *   emulator must not take the chunk for MMIO, so the unmapped entries have the
- *   type p2m_populate_on_demand, as during a PoD sweep.
+ *   type p2m_populate_on_demand, as during a PoD sweep.  Such a lookup may still
+ *   be in a table that unmapping has freed.  The table stays intact until the
+ *   p2m reuses it, which is after the copy at the earliest.
  * - DMA holds no reference, so a domain with any access to a device is refused.
  *
  * One flush, before the copy, is enough.  Neither EPT nor NPT caches an entry
@@ -92,6 +94,7 @@ static unsigned int obstacle(const struct domain *d)
     return XEN_NUMA_OBSTACLE_NONE;
 }
 
+/* The M2P check leaves out a page that the guest has also mapped elsewhere. */
 static struct page_info *plain_page(const struct move *m, unsigned long gfn,
                                     mfn_t mfn)
 {
@@ -101,7 +104,10 @@ static struct page_info *plain_page(const struct move *m, unsigned long gfn,
            get_gpfn_from_mfn(mfn_x(mfn)) == gfn ? pg : NULL;
 }
 
-/* The caller holds the p2m lock, for reading or for writing. */
+/*
+ * Fill in m->page[], m->order and the counts for the chunk at m->gfn.  The
+ * caller holds the p2m lock, for reading or for writing.
+ */
 static void survey(struct move *m)
 {
     unsigned int i = 0;
@@ -154,8 +160,19 @@ static bool lock_chunk(struct move *m, s_time_t *since)
 
 static void unlock_chunk(struct move *m, s_time_t since)
 {
-    if ( percpu_rw_is_contended(&m->p2m->lock.lock) )
-        m->stall += NOW() - since;
+    unsigned int waiters = percpu_rw_waiters(&m->p2m->lock.lock), running = 0;
+    const struct vcpu *v;
+
+    if ( waiters )
+    {
+        s_time_t held = NOW() - since;
+
+        for_each_vcpu ( m->d, v )
+            running += v->is_running;
+
+        m->times->contended_ns += held;
+        m->times->stall_ns += held * waiters / max(running, waiters);
+    }
 
     p2m_unlock(m->p2m);
 }
@@ -232,6 +249,26 @@ static void free_replaced(struct move *m, unsigned int order)
     }
 }
 
+/*
+ * Carry out the changes of type that are pending in the chunk's 4KiB entries.
+ * Dropping their table would lose the accounting of those changes, and with EPT
+ * would crash a vCPU that has faulted on one and is waiting for the lock.
+ */
+static int settle_entries(struct move *m)
+{
+    unsigned int i;
+
+    for ( i = 0; m->order < CHUNK_ORDER && i < CHUNK_PAGES; i++ )
+    {
+        int rc = m->p2m->recalc(m->p2m, m->gfn + i);
+
+        if ( rc < 0 )
+            return rc;
+    }
+
+    return 0;
+}
+
 /* Returns false, and changes nothing, if the chunk cannot be replaced now. */
 static bool replace_whole(struct move *m, struct page_info *new)
 {
@@ -243,7 +280,7 @@ static bool replace_whole(struct move *m, struct page_info *new)
 
     if ( frozen < CHUNK_PAGES )
         m->op->in_use += m->away;
-    else if ( unmap_entry(m, 0, CHUNK_ORDER) )
+    else if ( settle_entries(m) || unmap_entry(m, 0, CHUNK_ORDER) )
         m->op->no_room += m->away;
     else
     {
@@ -262,17 +299,13 @@ static bool replace_whole(struct move *m, struct page_info *new)
 }
 
 /*
- * Move the chunk into one 2MiB page, even if it is made of 4KiB pages now.
- * Returns false only if the node affinity has no free 2MiB page.
+ * Move the chunk into the 2MiB page @new, even if it is made of 4KiB pages now.
+ * Frees @new on failure.
  */
-static bool move_whole(struct move *m)
+static void move_whole(struct move *m, struct page_info *new)
 {
-    struct page_info *new = alloc_at_home(m, CHUNK_ORDER);
     s_time_t since;
     bool replaced;
-
-    if ( !new )
-        return false;
 
     replaced = lock_chunk(m, &since) && replace_whole(m, new);
     unlock_chunk(m, since);
@@ -281,8 +314,6 @@ static bool move_whole(struct move *m)
         free_replaced(m, m->order < CHUNK_ORDER ? 0 : CHUNK_ORDER);
     else
         free_domheap_pages(new, CHUNK_ORDER);
-
-    return true;
 }
 
 static bool may_move_singly(const struct move *m)
@@ -370,10 +401,11 @@ static void move_singly(struct move *m, unsigned int wanted)
     free_spare_pages(&spare);
 }
 
-/* Move the first chunk from op->gfn up that is not a hole, if it is near. */
+/* Skip the holes at op->gfn, and move the chunk that comes next. */
 static void move_next_chunk(struct move *m)
 {
     unsigned int i, in_use = 0, movable = 0;
+    struct page_info *new;
 
     p2m_read_lock(m->p2m);
 
@@ -394,16 +426,21 @@ static void move_next_chunk(struct move *m)
 
     m->op->gfn = m->gfn + CHUNK_PAGES;
 
-    if ( !m->away ||
-         (m->plain == CHUNK_PAGES && !in_use && hap_has_2mb && move_whole(m)) )
+    if ( !m->away )
         return;
 
-    if ( may_move_singly(m) )
+    if ( m->plain == CHUNK_PAGES && !in_use && hap_has_2mb &&
+         (new = alloc_at_home(m, CHUNK_ORDER)) )
+        move_whole(m, new);
+    else if ( may_move_singly(m) )
         move_singly(m, movable);
     else if ( in_use )
         m->op->in_use += m->away;
     else
         m->op->no_room += m->away;
+
+    if ( m->op->obstacle )
+        m->op->gfn = m->gfn;
 }
 
 /* Do the work at op->gfn, and advance that. */
@@ -441,7 +478,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
         return -EINVAL;
 
     op->copied = op->moved = op->moved_large = op->in_use = op->no_room = 0;
-    timed->stall_ns = 0;
+    timed->times.contended_ns = timed->times.stall_ns = 0;
     op->obstacle = obstacle(d);
     if ( op->obstacle || !most )
         return op->obstacle ? -EBUSY : 0;
@@ -453,6 +490,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     m->d = d;
     m->p2m = p2m_get_hostp2m(d);
     m->op = op;
+    m->times = &timed->times;
     m->home = d->node_affinity;
     INIT_PAGE_LIST_HEAD(&m->replaced);
 
@@ -461,7 +499,6 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     } while ( op->gfn != XEN_NUMA_MOVE_DONE && !op->obstacle &&
               op->copied < most && !hypercall_preempt_check() );
 
-    timed->stall_ns = m->stall;
     xfree(m);
 
     return op->obstacle ? -EBUSY : 0;
