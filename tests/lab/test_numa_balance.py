@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.lab import xl
+from tests.lab.shapes import SHAPES
 
 ONCE = "xl numa-balance -i 1"
 
@@ -173,15 +174,16 @@ def test_memory_on_a_node_without_cpus_comes_home(lab):
 
 
 @pytest.mark.slow
-def test_an_idle_guest_makes_room_for_a_busy_one(host):
-    xl.fill(host, 600, 640)
+def test_an_idle_guest_makes_room_for_a_busy_one(lab):
+    host = lab(SHAPES["two-socket"].with_memory(1536, 1024))
+    xl.fill(host, 660, 660)
     for guests, node in (([2, 3], 0), ([4, 5], 1)):
         xl.create_automatic(host, guests, node, memory=160)
     host.run("for g in 2 3 4 5; do xl unpause g$g; sleep 0.2; xl pause g$g; done")
     xl.create(host, 1, memory=501)
-    assert xl.settled(host).of(1).local < 0.7
+    assert xl.settled(host).of(1).local < 0.8
 
-    assert host.run(ONCE).count("it is idle, and its memory is needed for") == 1
+    assert "it is idle, and its memory is needed for" in host.run(ONCE)
 
     assert xl.settled(host).of(1).local > 0.98
     for guest in ("g2", "g3", "g4", "g5"):

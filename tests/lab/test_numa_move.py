@@ -184,8 +184,9 @@ def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
 def test_progress_is_for_a_terminal(host):
     xl.create(host, 1, flags="-p", node_affinity=1)
 
-    assert "Moving memory" not in host.run("xl numa-move g1 2 2>&1")
-    assert "Moving memory" in host.run("xl -t numa-move g1 1 2>&1")
+    assert "Moving memory" not in host.attempt("xl numa-move g1 2").err
+    # dom0's standard output is a serial port.
+    assert "Moving memory" in host.run("xl numa-move g1 1 2>&1")
 
 
 def test_a_dry_run_and_json(host):
@@ -221,7 +222,7 @@ def test_a_guest_whose_pages_are_all_in_use_keeps_its_nodes(host):
     result = host.attempt("xl numa-move g1 2")
     host.run(f"kill {holder}")
 
-    assert (result.status, "None of the memory could be moved" in result.err) == (1, True)
+    assert (result.status, "none of the memory could be moved" in result.err) == (1, True)
     assert (xl.listed(host, "g1")["nodes"], xl.listed(host, "g1")["by_hand"]) == ([1], False)
 
 

@@ -92,17 +92,17 @@ def test_a_larger_guest_waits_longer_and_bursts_move_nothing():
         host = crowded(memkb)
         return next(s for s in range(5, 2000, 5) if host.sample([2000] * 6))
 
-    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [25, 55, 335]
+    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [20, 40, 235]
 
     host = crowded(4 * GIB)
-    # Ten samples can be a burst of 41 s, and this move pays back in 45.
-    assert not any(host.sample([2000 * (n % 11 < 10)] * 6) for n in range(200))
+    # Seven samples can be a burst of 26 s, and this move pays back in 28.
+    assert not any(host.sample([2000 * (n % 8 < 7)] * 6) for n in range(200))
 
 
 def test_a_limit_on_the_rate_makes_a_move_wait_longer():
     host = crowded(4 * GIB)
 
-    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 255
+    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 235
 
 
 def test_a_guest_that_keeps_its_nodes_is_only_gathered():
@@ -125,6 +125,7 @@ def test_two_nodes_become_one_that_has_the_memory_cores_and_time(
     nodes = [Node(GIB, 4, 4), Node(free_kb, 4, cores)]
     wide = Guest(0b11, 3 * GIB, 0, (4000,) * 3, 0, 4, True, kb_on=(GIB, 2 * GIB))
     other = guest_on(1, GIB, other_load, 1)
+    other.movable = False
 
     moves = one_pass(nodes, [wide, other], 5)
 

@@ -9,6 +9,9 @@
 
 #define STEP_PAGES 512
 
+/* A failed move of less than this is undone: it has achieved nothing. */
+#define LEAST_MOVED_KB 1024
+
 /*
  * A page that is mapped for I/O cannot be moved, but is usually unmapped soon.
  * So make several passes, and wait between them if pages were in use.
@@ -124,7 +127,7 @@ static void finish(libxl__egc *egc, gathering *g, int rc)
     if (moved_kb)
         xtl_progress(CTX->lg, "libxl", "Moving memory, KiB", moved_kb,
                      moved_kb);
-    else if (rc && g->has_chosen)
+    if (rc && g->has_chosen && moved_kb < LEAST_MOVED_KB)
         choose_old_nodes(gc, g);
 
     if (g->lock)
@@ -234,15 +237,15 @@ static int account_for(libxl__gc *gc, gathering *g, uint64_t left_kb, bool full)
         report->no_room_memkb = report->other_memkb;
     report->other_memkb -= report->no_room_memkb;
 
-    if (report->moved_memkb || !g->has_chosen)
+    if (report->moved_memkb >= LEAST_MOVED_KB || !g->has_chosen)
         return 0;
 
     /* Do not leave the vcpus on new nodes that lack most of the memory. */
     rc = libxl__memkb_outside(gc, g->domid, 0, &all_kb);
     if (rc || left_kb <= all_kb / 2) return rc;
 
-    LOGD(ERROR, g->domid, "None of the memory could be moved: %"PRIu64" KiB "
-         "are in use, and %"PRIu64" KiB found no free memory",
+    LOGD(ERROR, g->domid, "Next to none of the memory could be moved: %"PRIu64
+         " KiB are in use, and %"PRIu64" KiB found no free memory",
          report->in_use_memkb, report->no_room_memkb);
     return ERROR_FAIL;
 }

@@ -8,6 +8,7 @@
  * Command line:
  *   mib=N      Use only the memory below N MiB.
  *   balloon=1  Meanwhile, keep giving back and regaining pages of the top 2 MiB.
+ *   inflate=1  Meanwhile, keep using and giving back the next page above mib=.
  *   scatter=N  First put N pages from the top one in each GiB above 4 GiB.
  *   id=N       Instead of checking, write to every 2 MiB between two work units,
  *              and time that.  The ledger counts it as guest N.
@@ -21,6 +22,9 @@
 #define PAGE_WORDS  (PAGE_SIZE / 4)
 #define BIN_US      50
 #define BINS        1000
+
+#define BALLOON_ROUNDS 64   /* From one change of the balloon to the next. */
+#define MOST_INFLATED  8192
 
 #define TICK_100NS  156250  /* Windows' usual period. */
 #define SINT        2
@@ -39,7 +43,7 @@ static volatile struct report {
     uint32_t sweeps[BINS];              /* By how long they took. */
 } *const report = (void *)((FIRST_PAGE - 1) * PAGE_SIZE);
 
-static uint32_t id, every, balloon, nr_pages;
+static uint32_t id, every, balloon, inflate, nr_pages;
 
 static volatile uint32_t *words_of(uint32_t page)
 {
@@ -82,6 +86,18 @@ static void shift_balloon(uint32_t round)
                        nr_pages + round % CHUNK_PAGES);
 }
 
+/* With populate-on-demand, the page comes out of the cache and goes back in. */
+static void inflate_balloon(uint32_t page)
+{
+    for ( uint32_t i = 0; i < PAGE_WORDS; i++ )
+    {
+        expect(!words_of(page)[i]);
+        words_of(page)[i] = ~0u;
+    }
+
+    change_reservation(XENMEM_decrease_reservation, page);
+}
+
 /* In each page, a vCPU counts in a word of its own.  The other words are fixed. */
 static REGPARM void check(uint32_t vcpu)
 {
@@ -99,8 +115,13 @@ static REGPARM void check(uint32_t vcpu)
             expect(words[fixed] == start + fixed);
         }
 
-        if ( balloon && !vcpu )
-            shift_balloon(round);
+        if ( vcpu || round % BALLOON_ROUNDS )
+            continue;
+
+        if ( balloon )
+            shift_balloon(round / BALLOON_ROUNDS);
+        if ( inflate && round / BALLOON_ROUNDS < MOST_INFLATED )
+            inflate_balloon(nr_pages + round / BALLOON_ROUNDS);
     }
 }
 
@@ -191,6 +212,7 @@ static REGPARM void boot(const struct hvm_start_info *start)
 
     id = option(line, "id=") % WORK_GUESTS;
     every = option(line, "every=") ?: 1;
+    inflate = option(line, "inflate=");
     balloon = option(line, "balloon=");
     nr_pages = option(line, "mib=") * 256 ?: low_ram->size / PAGE_SIZE;
     nr_pages -= balloon ? CHUNK_PAGES : 0;

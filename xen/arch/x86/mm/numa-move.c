@@ -61,6 +61,9 @@
 /* A call holds up other domctls, so it returns once it has copied 16MiB. */
 #define CALL_PAGES (8 * CHUNK_PAGES)
 
+/* So many 4KiB pages keep the p2m locked for about as long as one of 2MiB. */
+#define BATCH_PAGES (CHUNK_PAGES / 4)
+
 /* Above every GFN, op->gfn counts the pages of the PoD cache looked at. */
 #define POD_CACHE_GFN (1UL << 60)
 
@@ -105,17 +108,16 @@ static struct page_info *plain_page(const struct move *m, unsigned long gfn,
 }
 
 /*
- * Fill in m->page[], m->order and the counts for the chunk at m->gfn.  The
- * caller holds the p2m lock, for reading or for writing.
+ * Fill in m->page[], m->order and the counts for the pages of the chunk at
+ * m->gfn from index @i up to @limit.  The caller holds the p2m lock, for reading
+ * or for writing.
  */
-static void survey(struct move *m)
+static void survey(struct move *m, unsigned int i, unsigned int limit)
 {
-    unsigned int i = 0;
-
     memset(m->page, 0, sizeof(m->page));
     m->order = m->plain = m->away = 0;
 
-    while ( i < CHUNK_PAGES )
+    while ( i < limit )
     {
         unsigned int order = 0, end;
         p2m_access_t a;
@@ -123,13 +125,13 @@ static void survey(struct move *m)
         mfn_t mfn = m->p2m->get_entry(m->p2m, _gfn(m->gfn + i), &t, &a, 0,
                                       &order, NULL);
 
-        end = order < CHUNK_ORDER ? i + 1 : CHUNK_PAGES;
+        end = order < CHUNK_ORDER ? i + 1 : limit;
 
         if ( t != p2m_ram_rw || a != p2m_access_rwx )
         {
-            if ( end == CHUNK_PAGES )
+            if ( end == limit )
                 break;
-            i = min_t(unsigned long, CHUNK_PAGES,
+            i = min_t(unsigned long, limit,
                       p2m_skip_holes(m->p2m, m->gfn + end) - m->gfn);
             continue;
         }
@@ -144,15 +146,16 @@ static void survey(struct move *m)
 }
 
 /*
- * Lock the p2m and survey the chunk again.  Returns false if there is now an
- * obstacle.  Call unlock_chunk() in either case.
+ * Lock the p2m and survey @nr pages of the chunk again.  Returns false if there
+ * is now an obstacle.  Call unlock_chunk() in either case.
  */
-static bool lock_chunk(struct move *m, s_time_t *since)
+static bool lock_chunk(struct move *m, unsigned int first, unsigned int nr,
+                       s_time_t *since)
 {
     p2m_lock(m->p2m);
     *since = NOW();
 
-    survey(m);
+    survey(m, first, first + nr);
     m->op->obstacle = obstacle(m->d);
 
     return !m->op->obstacle;
@@ -307,7 +310,7 @@ static void move_whole(struct move *m, struct page_info *new)
     s_time_t since;
     bool replaced;
 
-    replaced = lock_chunk(m, &since) && replace_whole(m, new);
+    replaced = lock_chunk(m, 0, CHUNK_PAGES, &since) && replace_whole(m, new);
     unlock_chunk(m, since);
 
     if ( replaced )
@@ -322,17 +325,19 @@ static bool may_move_singly(const struct move *m)
 }
 
 /*
- * Replace away pages with the @nr_spare pages on @spare.  @out_of_memory says
- * that more of those were wanted.
+ * Replace the away pages of the batch at @first with pages from @spare, which
+ * has @nr_spare.  @out_of_memory says that more of those were wanted.
  */
-static void replace_singly(struct move *m, struct page_list_head *spare,
-                           unsigned int nr_spare, bool out_of_memory)
+static void replace_batch(struct move *m, unsigned int first,
+                          struct page_list_head *spare, unsigned int *nr_spare,
+                          bool out_of_memory)
 {
     unsigned int i;
 
     /* EPT would split all of a 1GiB entry into 4KiB ones, in 513 tables. */
     if ( m->order > CHUNK_ORDER &&
-         (!m->page[0] || map_entry(m, 0, m->page[0], CHUNK_ORDER)) )
+         (!m->page[first] ||
+          map_entry(m, 0, m->page[first] - first, CHUNK_ORDER)) )
     {
         m->op->no_room += m->away;
         return;
@@ -340,7 +345,7 @@ static void replace_singly(struct move *m, struct page_list_head *spare,
 
     m->p2m->batch_flush = true;
 
-    for ( i = 0; i < CHUNK_PAGES; i++ )
+    for ( i = first; i < first + BATCH_PAGES; i++ )
     {
         struct page_info *pg = m->page[i];
 
@@ -349,9 +354,9 @@ static void replace_singly(struct move *m, struct page_list_head *spare,
         if ( !is_away(m, pg) )
             continue;
 
-        if ( !nr_spare && out_of_memory && !is_in_use(pg) )
+        if ( !*nr_spare && out_of_memory && !is_in_use(pg) )
             m->op->no_room++;
-        else if ( !nr_spare || !freeze(pg) )
+        else if ( !*nr_spare || !freeze(pg) )
             m->op->in_use++;
         else if ( unmap_entry(m, i, 0) )
         {
@@ -361,14 +366,14 @@ static void replace_singly(struct move *m, struct page_list_head *spare,
         else
         {
             m->page[i] = pg;
-            nr_spare--;
+            --*nr_spare;
         }
     }
 
     m->p2m->batch_flush = false;
     p2m_tlb_flush_sync(m->p2m);
 
-    for ( i = 0; i < CHUNK_PAGES; i++ )
+    for ( i = first; i < first + BATCH_PAGES; i++ )
         if ( m->page[i] )
         {
             replace(m, i, page_list_remove_head(spare), 0);
@@ -380,7 +385,7 @@ static void move_singly(struct move *m, unsigned int wanted)
 {
     struct page_info *new;
     PAGE_LIST_HEAD(spare);
-    unsigned int got;
+    unsigned int got, left, first;
     s_time_t since;
 
     for ( got = 0; got < wanted && (new = alloc_at_home(m, 0)); got++ )
@@ -393,11 +398,17 @@ static void move_singly(struct move *m, unsigned int wanted)
         return;
     }
 
-    if ( lock_chunk(m, &since) && m->away && may_move_singly(m) )
-        replace_singly(m, &spare, got, got < wanted);
-    unlock_chunk(m, since);
+    for ( left = got, first = 0; first < CHUNK_PAGES && !m->op->obstacle;
+          first += BATCH_PAGES )
+    {
+        if ( lock_chunk(m, first, BATCH_PAGES, &since) && m->away &&
+             may_move_singly(m) )
+            replace_batch(m, first, &spare, &left, got < wanted);
+        unlock_chunk(m, since);
 
-    free_replaced(m, 0);
+        free_replaced(m, 0);
+    }
+
     free_spare_pages(&spare);
 }
 
@@ -412,7 +423,7 @@ static void move_next_chunk(struct move *m)
     m->gfn = p2m_skip_holes(m->p2m, m->op->gfn) & ~(CHUNK_PAGES - 1UL);
     m->away = 0;
     if ( m->gfn <= m->p2m->max_mapped_pfn )
-        survey(m);
+        survey(m, 0, CHUNK_PAGES);
 
     for ( i = 0; m->away && i < CHUNK_PAGES; i++ )
     {
