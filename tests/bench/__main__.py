@@ -161,7 +161,7 @@ def with_balancer(scheds: Sequence[str], folder: Path) -> None:
 def with_moves(folder: Path) -> None:
     for flavour in moving.FLAVOURS:
         Machine(xen=flavour, tools=flavour).images()
-    say("Moving memory: about 20 minutes")
+    say("Moving memory, with the last release and then with the series")
     figures = moving.measure()
     write(folder, "move", list(moving.misses(figures)), moving=figures)
 

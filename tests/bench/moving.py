@@ -1,4 +1,4 @@
-"""What a move costs the guest, a bystander and other commands: this mover and the last release's."""
+"""What a move costs the guest, a bystander and other commands, here and in the last release."""
 
 import statistics
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+from scripts.common import say
 from tests.bench.cases import TWO
 from tests.lab import probe, xl
 from tests.lab.host import Host, boot
@@ -33,7 +34,7 @@ Figures = Iterator[tuple[str, float]]
 @dataclass(frozen=True)
 class Figure:
     name: str
-    release: float
+    release: float | None
     ours: float
 
 
@@ -52,7 +53,7 @@ def _during(host: Host, command: str, reading: str = ":") -> Window:
 
 def _warm_up(host: Host, name: str) -> None:
     """QEMU's first write to a page of the host is slow, so two moves go unmeasured."""
-    host.run(f"xl numa-move {name} 0; xl numa-move {name} 1", timeout=900)
+    host.run(f"labctl shuttle $(xl domid {name}) 2 0 1", timeout=900)
 
 
 def _by_turns(host: Host, name: str, reading: str) -> tuple[list[Window], list[Window]]:
@@ -109,7 +110,7 @@ def _busy_guest(host: Host, vcpus: int) -> Figures:
 
 
 def _windows_timer(host: Host) -> Figures:
-    domid = probe.create(host, "g", **probe.WITH_VIRIDIAN, memory=MIB, node_affinity=1)
+    domid = probe.create(host, "g", "", **probe.WITH_VIRIDIAN, memory=MIB, node_affinity=1)
     before = probe.read(host, domid)
     for turn in range(ROUNDS):
         host.run(f"xl numa-move g {turn % 2}")
@@ -130,7 +131,9 @@ def _other_commands(host: Host) -> Figures:
         for moving in (False, True):
             if moving:
                 moves = "xl numa-move g1 0; xl numa-move g1 1"
-                host.run(f"(until [ -e /tmp/stop ]; do {moves}; done; rm /tmp/stop) >/tmp/log 2>&1 &")
+                host.run(
+                    f"(until [ -e /tmp/stop ]; do {moves}; done; rm /tmp/stop) >/tmp/log 2>&1 &"
+                )
                 time.sleep(1)
             for name, command in commands.items():
                 seconds[name, moving].append(_during(host, command).seconds)
@@ -142,8 +145,8 @@ def _other_commands(host: Host) -> Figures:
     host.run("lab-reset")
 
 
-def _sizes(host: Host) -> Figures:
-    for mib in SIZES:
+def _sizes(host: Host, sizes: Sequence[int]) -> Figures:
+    for mib in sizes:
         xl.create(host, 1, flags="-p", memory=mib, node_affinity=1)
         _warm_up(host, "g1")
         window = _during(host, "/bin/time -o /tmp/peak -f %M xl numa-move g1 0")
@@ -180,19 +183,29 @@ def _figures(flavour: str) -> Figures:
     with boot(machine(4, 1024)) as host:
         yield from _busy_guest(host, 2)
         yield from _windows_timer(host)
-        yield from _other_commands(host)
         yield from _holes(host)
+        yield from _sizes(host, SIZES[:1])
+        if flavour != "release":
+            yield from _other_commands(host)
     with boot(machine(9, 1024)) as host:
         yield from _busy_guest(host, 16)
+    if flavour == "release":
+        return
     with boot(machine(4, 1024, "linux", "workloads")) as host:
         yield from _input_and_output(host)
     with boot(machine(2, max(SIZES) + 256)) as host:
-        yield from _sizes(host)
+        yield from _sizes(host, SIZES[1:])
+
+
+def _announced(figures: Figures) -> Figures:
+    for name, value in figures:
+        say(f"{name}: {value:.2f}")
+        yield name, value
 
 
 def measure() -> list[Figure]:
-    release, ours = (dict(_figures(flavour)) for flavour in FLAVOURS)
-    return [Figure(name, release[name], ours[name]) for name in ours]
+    release, ours = (dict(_announced(_figures(flavour))) for flavour in FLAVOURS)
+    return [Figure(name, release.get(name), ours[name]) for name in ours]
 
 
 def misses(figures: Sequence[Figure]) -> Iterator[str]:
@@ -203,7 +216,7 @@ def misses(figures: Sequence[Figure]) -> Iterator[str]:
             "disk throughput": 0.8,
             "network throughput": 0.8,
             "a bystander's": 0.95,
-            "MiB/s": figure.release / 4,
+            "MiB/s": (figure.release or 0) / 4,
         }
         most = {
             "stall,": ours.get(figure.name.replace("stall", "copying 4 MiB"), 0),

@@ -71,7 +71,10 @@ def tables(data: dict[str, Any]) -> str:
         text += "### Placement among 1,000 domains\n\n"
         text += report.table(["nodes", "slowest, ms"], rows)
     if "moving" in data:
-        rows = [[each.name, f"{each.release:.2f}", f"{each.ours:.2f}"] for each in data["moving"]]
+        rows = [
+            [each.name, "-" if each.release is None else f"{each.release:.2f}", f"{each.ours:.2f}"]
+            for each in data["moving"]
+        ]
         text += "### Moving memory\n\n" + report.table(["", "last release", "the series"], rows)
     if "crowded" in data:
         text += report.balancing(data["crowded"], data["shifting"])

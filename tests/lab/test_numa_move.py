@@ -9,7 +9,6 @@ import pytest
 from tests.lab import xl
 
 
-
 @pytest.fixture
 def host(lab):
     return lab("crossed")

@@ -6,7 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench.balance_policy import (GATHER, MAKE_ROOM, MOVE, NARROW, RESCUE, RESETTLE, SWAP, Guest, Node, guest_on, one_pass)
+from tests.bench.balance_policy import (
+    GATHER,
+    MAKE_ROOM,
+    MOVE,
+    NARROW,
+    RESCUE,
+    RESETTLE,
+    SWAP,
+    Guest,
+    Node,
+    guest_on,
+    one_pass,
+)
 
 MIB, GIB = 1 << 10, 1 << 20
 
@@ -159,9 +171,7 @@ def test_a_guest_leaves_a_home_that_cannot_hold_much_of_it(
 def test_with_smt_a_guest_moves_for_idle_cores_and_then_for_idle_threads(guests, moves):
     nodes = [Node(GIB, 4, 2), Node(GIB, 4, 2)]
     busy = [
-        guest_on(node, 64 * MIB, 2000)
-        for node, count in enumerate(guests)
-        for _ in range(count)
+        guest_on(node, 64 * MIB, 2000) for node, count in enumerate(guests) for _ in range(count)
     ]
 
     passes = [one_pass(nodes, busy, 5) for _ in range(5)]
@@ -225,7 +235,13 @@ def test_a_guest_leaves_a_node_without_cpus_even_for_a_busy_one():
     [
         (2000, 0, 160, 100, [(MAKE_ROOM, 1, 1, False), (NARROW, 0, 0, True)]),
         (2000, 0, 160, 60, []),
-        (2000, 0, 100, 90, [(MAKE_ROOM, 1, 1, False), (MAKE_ROOM, 2, 1, True), (NARROW, 0, 0, True)]),
+        (
+            2000,
+            0,
+            100,
+            90,
+            [(MAKE_ROOM, 1, 1, False), (MAKE_ROOM, 2, 1, True), (NARROW, 0, 0, True)],
+        ),
         (0, 0, 160, 100, []),
         (2000, 500, 160, 100, []),
         (2000, 0, 250, 9, []),
