@@ -191,7 +191,7 @@ def _figures(flavour: str) -> Figures:
         yield from _busy_guest(host, 16)
     if flavour == "release":
         return
-    with boot(machine(4, 1024, "linux", "workloads")) as host:
+    with boot(machine(4, 1536, "linux", "workloads")) as host:
         yield from _input_and_output(host)
     with boot(machine(2, max(SIZES) + 256)) as host:
         yield from _sizes(host, SIZES[1:])

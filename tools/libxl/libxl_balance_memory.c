@@ -208,7 +208,7 @@ static int refuge(const struct plan *p, const balance_guest *idle, int from,
 
 /*
  * Plans to move an idle guest off node from: the smallest that frees lack_kb,
- * or else the largest.  Returns its size, or 0 if none of at most most_kb can go.
+ * or else the largest.  Returns its size, or 0 if none up to most_kb can go.
  */
 static uint64_t evict(struct plan *p, size_t for_guest, int from,
                       uint64_t lack_kb, uint64_t most_kb)
@@ -220,11 +220,12 @@ static uint64_t evict(struct plan *p, size_t for_guest, int from,
     for (guest = 0; guest < p->nr_guests; guest++) {
         const balance_guest *g = &p->guests[guest];
         uint64_t kb = g->kb_on[from];
+        bool is_better = best_kb < lack_kb ? kb > best_kb
+                                           : kb >= lack_kb && kb < best_kb;
         int to;
 
         if (g->nodes != NUMA_NODE(from) || !is_idle(g) || g->memkb > most_kb ||
-            (best_kb < lack_kb ? kb <= best_kb : kb < lack_kb || kb >= best_kb) ||
-            only_node(p, guest) < 0)
+            !is_better || only_node(p, guest) < 0)
             continue;
 
         to = refuge(p, g, from, &p->guests[for_guest]);
@@ -363,7 +364,8 @@ void balance_bring_together(struct plan *p)
     while (p->nr_moves < BALANCE_MOVES && gather(p))
         continue;
 
-    for (guest = 0; guest < p->nr_guests && p->nr_moves < BALANCE_MOVES; guest++)
+    for (guest = 0; guest < p->nr_guests && p->nr_moves < BALANCE_MOVES;
+         guest++)
         reconsider(p, guest);
 }
 

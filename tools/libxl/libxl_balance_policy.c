@@ -152,8 +152,8 @@ static int64_t gain_of(const struct plan *p, int from, int to,
 
 /*
  * The cost of moving a guest, in CPU seconds.  Copying occupies one CPU, and
- * stalls the guest.  While the move lasts, on average half of the guest's memory
- * is remote.  A rate limit makes it last longer.
+ * stalls the guest.  While the move lasts, on average half of its memory is
+ * remote.  A rate limit makes it last longer.
  */
 static double cost_of(const struct plan *p, const balance_guest *g)
 {

@@ -42,7 +42,7 @@ typedef struct {
     bool movable;                   /* Its memory may be moved. */
     bool keeps_nodes;               /* Its nodes must not be changed. */
     bool stranded;                  /* Its cpupool lacks its node affinity. */
-    uint64_t barred;                /* Nodes that its hard affinity rules out. */
+    uint64_t barred;                /* Nodes that its pinning rules out. */
     uint64_t kb_on[NUMA_MAX_NODES];
     /* Each node's share of its latest CPU time, in thousandths. */
     uint16_t ran_on[NUMA_MAX_NODES];

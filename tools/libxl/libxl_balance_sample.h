@@ -13,7 +13,7 @@ typedef struct {
     double seen_at;             /* The time of the last sample, in seconds. */
     uint64_t run_ns, away_ns;   /* Xen's counters at that time. */
     uint64_t node_ns[NUMA_MAX_NODES];
-    /* The node affinity, which guest.nodes differs from if it is unreachable. */
+    /* The node affinity, which guest.nodes is unless it is out of reach. */
     uint64_t affinity;
     uint64_t stuck_kb;          /* Stray memory that a move left behind. */
     double stuck_at;            /* When that move was made. */

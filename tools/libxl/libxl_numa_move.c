@@ -21,7 +21,7 @@
 
 /*
  * Pacing, as the most that each of these may take of the time.  The average
- * vcpu stalls.  Someone waits for the p2m, which may hold up all of the domain's
+ * vcpu stalls.  Someone waits for the p2m, which may hold up all the domain's
  * I/O.  Other domctls wait, as they do for the whole of each call.
  */
 #define STALL_PERCENT     6

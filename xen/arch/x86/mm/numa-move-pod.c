@@ -33,7 +33,7 @@ static bool freeze_all(struct page_info *pg, unsigned int nr)
     return true;
 }
 
-/* Send the list's first page to the end, and return it.  NULL if it is empty. */
+/* Send the list's first page to the end, and return it, or NULL if none. */
 static struct page_info *rotate(struct move *m, struct page_list_head *list)
 {
     struct page_info *pg;

@@ -18,9 +18,9 @@
  *   waits for the p2m lock in hvm_hap_nested_page_fault(), and tries again.
  * - Code that looks up a GFN without the p2m lock uses only the type.  The
  *   emulator must not take the chunk for MMIO, so the unmapped entries have the
- *   type p2m_populate_on_demand, as during a PoD sweep.  Such a lookup may still
- *   be in a table that unmapping has freed.  The table stays intact until the
- *   p2m reuses it, which is after the copy at the earliest.
+ *   type p2m_populate_on_demand, as during a PoD sweep.  Such a lookup may
+ *   still be in a table that unmapping has freed.  The table stays intact until
+ *   the p2m reuses it, which is after the copy at the earliest.
  * - DMA holds no reference, so a domain with any access to a device is refused.
  *
  * One flush, before the copy, is enough.  Neither EPT nor NPT caches an entry
@@ -109,8 +109,8 @@ static struct page_info *plain_page(const struct move *m, unsigned long gfn,
 
 /*
  * Fill in m->page[], m->order and the counts for the pages of the chunk at
- * m->gfn from index @i up to @limit.  The caller holds the p2m lock, for reading
- * or for writing.
+ * m->gfn from index @i up to @limit.  The caller holds the p2m lock, for
+ * reading or for writing.
  */
 static void survey(struct move *m, unsigned int i, unsigned int limit)
 {
