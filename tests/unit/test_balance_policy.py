@@ -104,17 +104,17 @@ def test_a_larger_guest_waits_longer_and_bursts_move_nothing():
         host = crowded(memkb)
         return next(s for s in range(5, 2000, 5) if host.sample([2000] * 6))
 
-    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [20, 40, 235]
+    assert [seconds_until_a_move(size * GIB) for size in (1, 4, 32)] == [25, 55, 350]
 
     host = crowded(4 * GIB)
-    # Seven samples can be a burst of 26 s, and this move pays back in 28.
-    assert not any(host.sample([2000 * (n % 8 < 7)] * 6) for n in range(200))
+    # Ten samples can be a burst of 41 s, and this move pays back in 42.
+    assert not any(host.sample([2000 * (n % 11 < 10)] * 6) for n in range(200))
 
 
 def test_a_limit_on_the_rate_makes_a_move_wait_longer():
     host = crowded(4 * GIB)
 
-    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 235
+    assert next(s for s in range(5, 2000, 5) if host.sample([2000] * 6, rate=10)) == 245
 
 
 def test_a_guest_that_keeps_its_nodes_is_only_gathered():

@@ -5,17 +5,17 @@
 
 int xc_domain_numa_move_timed(xc_interface *xch, uint32_t domid,
                               struct xen_domctl_numa_move *move,
-                              struct xen_domctl_numa_move_times *times)
+                              uint64_t *stall_ns)
 {
     struct xen_domctl domctl = {
         .cmd = XEN_DOMCTL_numa_move,
         .domain = domid,
-        .u.numa_move_timed = { *move, { UINT64_MAX, UINT64_MAX } },
+        .u.numa_move_timed = { .move = *move, .stall_ns = UINT64_MAX },
     };
     int rc = do_domctl(xch, &domctl);
 
     *move = domctl.u.numa_move_timed.move;
-    *times = domctl.u.numa_move_timed.times;
+    *stall_ns = domctl.u.numa_move_timed.stall_ns;
 
     if ( rc < 0 && errno == ENOSYS )
         errno = EOPNOTSUPP;
@@ -26,9 +26,9 @@ int xc_domain_numa_move_timed(xc_interface *xch, uint32_t domid,
 int xc_domain_numa_move(xc_interface *xch, uint32_t domid,
                         struct xen_domctl_numa_move *move)
 {
-    struct xen_domctl_numa_move_times times;
+    uint64_t stall_ns;
 
-    return xc_domain_numa_move_timed(xch, domid, move, &times);
+    return xc_domain_numa_move_timed(xch, domid, move, &stall_ns);
 }
 
 /*

@@ -25,7 +25,7 @@
  */
 #define AWAY_WASTE_PERCENT 15
 #define COPY_KB_A_SECOND   (1 << 20)
-#define PACE               4
+#define PACE               8
 #define STALL_PERCENT      6
 
 /*

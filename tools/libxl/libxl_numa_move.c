@@ -20,13 +20,12 @@
 #define RETRY_US 50000
 
 /*
- * Pacing, as the most that each of these may take of the time.  The average
- * vcpu stalls.  Someone waits for the p2m, which may hold up all the domain's
- * I/O.  Other domctls wait, as they do for the whole of each call.
+ * Pacing: the most of the time for which the average vcpu may be stalled, and
+ * for which a call may be in progress.  A call can hold up the domain's I/O,
+ * other domctls, and backends that share the caller's vcpu.
  */
-#define STALL_PERCENT     6
-#define CONTENDED_PERCENT 15
-#define CALL_PERCENT      33
+#define STALL_PERCENT 6
+#define CALL_PERCENT  12
 /* A call that seems to need a longer rest was slow for some other reason. */
 #define MOST_REST_US  1000000
 /* Timeouts are coarse.  A step may make up for this much lateness. */
@@ -157,18 +156,15 @@ static uint64_t now_us(void)
 }
 
 /* Sets the time of the next step, after a call that began at began_us. */
-static void pace(gathering *g, uint64_t began_us,
-                 const struct xen_domctl_numa_move_times *times)
+static void pace(gathering *g, uint64_t began_us, uint64_t stall_ns)
 {
     uint64_t call_us = now_us() - began_us, period_us = 0;
-    /* A Xen that does not measure these times pauses the domain. */
-    uint64_t stall_us = min(times->stall_ns / 1000, call_us);
-    uint64_t contended_us = min(times->contended_ns / 1000, call_us);
+    /* A Xen that does not measure the stall pauses the domain. */
+    uint64_t stall_us = min(stall_ns / 1000, call_us);
 
     if (!g->full_speed) {
         period_us = max(stall_us * 100 / STALL_PERCENT,
-                        contended_us * 100 / CONTENDED_PERCENT);
-        period_us = max(period_us, call_us * 100 / CALL_PERCENT);
+                        call_us * 100 / CALL_PERCENT);
         period_us = min(period_us, call_us + MOST_REST_US);
     }
 
@@ -185,8 +181,7 @@ static void pace(gathering *g, uint64_t began_us,
 static int move_some(libxl__gc *gc, gathering *g)
 {
     libxl_numa_move_report *report = g->report;
-    struct xen_domctl_numa_move_times times;
-    uint64_t nodes, began_us;
+    uint64_t nodes, began_us, stall_ns;
     int rc;
 
     rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
@@ -198,10 +193,10 @@ static int move_some(libxl__gc *gc, gathering *g)
     }
 
     began_us = now_us();
-    rc = libxl__numa_move_call(gc, g->domid, &g->op, &times);
+    rc = libxl__numa_move_call(gc, g->domid, &g->op, &stall_ns);
     if (rc) return rc;
 
-    pace(g, began_us, &times);
+    pace(g, began_us, stall_ns);
 
     report->obstacle = g->op.obstacle;
     report->moved_memkb += g->op.moved * KB_A_PAGE;

@@ -8,7 +8,7 @@
 /* Calls xc_domain_numa_move_timed.  An obstacle is in *op, and is no error. */
 _hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
                                   struct xen_domctl_numa_move *op,
-                                  struct xen_domctl_numa_move_times *times_r);
+                                  uint64_t *stall_ns_r);
 
 /*
  * Takes the lock that a move of the domain holds throughout, or fails with

@@ -120,6 +120,7 @@ static void print_way_back(const libxl_dominfo *info,
 /* Prints the command that takes the memory to the vCPUs, if there is one. */
 static bool print_move(uint32_t domid, const libxl_domain_nearness *near)
 {
+    libxl_numa_move_check check;
     libxl_numa_obstacle obstacle;
     libxl_bitmap best;
     bool can_move;
@@ -132,7 +133,9 @@ static bool print_move(uint32_t domid, const libxl_domain_nearness *near)
                (!obstacle || obstacle == LIBXL_NUMA_OBSTACLE_PV) &&
                !libxl_domain_suggest_nodes(ctx, domid, &near->vcpu_nodes,
                                            &best) &&
-               !libxl_bitmap_is_empty(&best);
+               !libxl_bitmap_is_empty(&best) &&
+               !libxl_domain_check_move(ctx, domid, &best, false, &check) &&
+               check.obstacle != LIBXL_NUMA_REASON_OTHER_TOOLSTACK;
     if (can_move) {
         char *nodes = format_nodes(&best);
 

@@ -16,7 +16,7 @@ struct move {
     struct p2m_domain *p2m;
     struct xen_domctl_numa_move *op;
     nodemask_t home;
-    struct xen_domctl_numa_move_times *times;
+    s_time_t stall;     /* How long the average running vCPU has waited. */
 
     /*
      * The chunk, as survey() last saw it.  A plain page is ordinary writable

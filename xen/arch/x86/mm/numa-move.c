@@ -168,13 +168,10 @@ static void unlock_chunk(struct move *m, s_time_t since)
 
     if ( waiters )
     {
-        s_time_t held = NOW() - since;
-
         for_each_vcpu ( m->d, v )
             running += v->is_running;
 
-        m->times->contended_ns += held;
-        m->times->stall_ns += held * waiters / max(running, waiters);
+        m->stall += (NOW() - since) * waiters / max(running, waiters);
     }
 
     p2m_unlock(m->p2m);
@@ -489,7 +486,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
         return -EINVAL;
 
     op->copied = op->moved = op->moved_large = op->in_use = op->no_room = 0;
-    timed->times.contended_ns = timed->times.stall_ns = 0;
+    timed->stall_ns = 0;
     op->obstacle = obstacle(d);
     if ( op->obstacle || !most )
         return op->obstacle ? -EBUSY : 0;
@@ -501,7 +498,6 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     m->d = d;
     m->p2m = p2m_get_hostp2m(d);
     m->op = op;
-    m->times = &timed->times;
     m->home = d->node_affinity;
     INIT_PAGE_LIST_HEAD(&m->replaced);
 
@@ -510,6 +506,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     } while ( op->gfn != XEN_NUMA_MOVE_DONE && !op->obstacle &&
               op->copied < most && !hypercall_preempt_check() );
 
+    timed->stall_ns = m->stall;
     xfree(m);
 
     return op->obstacle ? -EBUSY : 0;
