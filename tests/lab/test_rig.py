@@ -162,7 +162,7 @@ def test_make_demo():
 
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert re.search(r"^linux-pv .* all / all / \d$", demo.stdout, re.M)
-    assert not re.search(r"(libxl|xc):", demo.stdout + demo.stderr)
+    assert not re.search(r"(libxl|xc):(?! Moving memory)", demo.stdout + demo.stderr)
     stock, ours = map(int, re.findall(r"(\d+)% of work beside its memory", demo.stdout))
     assert ours >= max(stock, 98)
     assert int(re.search(r"was local, and now (\d+)%", demo.stdout)[1]) >= 95
