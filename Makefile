@@ -35,8 +35,8 @@ test: packages ## run the tests [ARGS='-k pool']
 test-slow: ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
-bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|hosts|placement|balance|move ACCEL=kvm]
-	$(call install,$(TESTING))
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|hosts|placement|balance|move|wide ACCEL=kvm]
+	$(call install,$(TESTING) syslinux mtools)
 	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') \
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
 

@@ -5,7 +5,7 @@ in the order in which they apply.
 
 A patch file is a commit message, a line `---`, a line `Adds: PATH` for each of our files that
 the patch brings, a line `Removes: PATH` for each of Xen's that it deletes, and then its diff of
-Xen's own files.
+Xen's own files and of those that an earlier part has added.
 """
 
 import re

@@ -129,7 +129,7 @@ class Tree:
                 "the stored series has changed since `make tree`, and exporting would undo that"
             )
         series = [
-            self._as_patch(part, commit)
+            self._as_patch(part, commits[0], commit)
             for part, commits in self.parts().items()
             for commit in commits
         ]
@@ -190,17 +190,19 @@ class Tree:
                 self.git("add", "--force", target)
             self.git("commit", "--quiet", "--allow-empty", "--file=-", stdin=patch.message)
 
-    def _as_patch(self, part: str, commit: str) -> Patch:
+    def _as_patch(self, part: str, first: str, commit: str) -> Patch:
+        """`first` is the part's first commit. A patch may put hooks in an earlier part's files."""
         message = self.git("log", "-1", "--format=%B", commit).strip()
         subject = message.partition("\n")[0]
         if "\n---\n" in f"{message}\n":
             raise Failure(f'the message of "{subject}" has a line `---`, where `git am` would cut')
         diff = ("diff", "--no-renames", "--binary", f"{commit}^", commit)
-        ours = set(self.git("diff", "--name-only", "--diff-filter=A", BASE, f"{commit}^").split())
+        added = ("diff", "--name-only", "--diff-filter=A", f"{first}^", f"{commit}^")
+        ours = set(self.git(*added).split())
         if again := ours & set(self.git(*diff, "--name-only").split()):
             raise Failure(
-                f'"{subject}" changes {min(again)}, which an earlier patch adds. A new file '
-                "arrives whole: fold the change into that patch."
+                f'"{subject}" changes {min(again)}, which an earlier patch of its part adds. '
+                "A new file arrives whole: fold the change into that patch."
             )
         files = tuple(
             File(

@@ -25,6 +25,7 @@ from tests.bench import (
     report,
     simulated,
     stored,
+    wide,
 )
 from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
 from tests.bench.measured import measure
@@ -34,6 +35,7 @@ from tests.lab.qemu import Machine
 from tests.sim.program import program
 
 T = TypeVar("T")
+PARTS = ("lab", "sim", "hosts", "placement", "balance", "move", "wide")
 OPTIONS = {
     "credit": ("",),
     "credit2": ("", *(f"credit2_runqueue={each}" for each in ("cpu", "core", "node", "all"))),
@@ -166,11 +168,17 @@ def with_moves(folder: Path) -> None:
     write(folder, "move", list(moving.misses(figures)), moving=figures)
 
 
+def with_wide_guests(scheds: Sequence[str], folder: Path) -> None:
+    Machine().images()
+    figures = list(wide.measure(scheds))
+    write(folder, "wide", list(wide.misses(figures)), wide=figures)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--case", default="*", help="names or patterns with *, with commas between")
     parser.add_argument("--sched", choices=SCHEDULERS)
-    parser.add_argument("--part", choices=("lab", "sim", "hosts", "placement", "balance", "move"))
+    parser.add_argument("--part", choices=PARTS)
     parser.add_argument("--first-seed", type=int, default=0, help="of the random hosts")
     parser.add_argument("--hosts", type=int, default=random_hosts.HOSTS, help="how many of them")
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
@@ -209,6 +217,8 @@ def main() -> None:
         with_balancer(scheds, args.out)
     if everything or args.part == "move":
         with_moves(args.out)
+    if everything or args.part == "wide":
+        with_wide_guests(scheds, args.out)
     say(f"The results are in {args.out}. Throughput is modelled: see docs/benchmark.md")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scripts.common import Failure
-from tests.bench import report
+from tests.bench import report, wide
 from tests.bench.balancing import Crowded, Shifting
 from tests.bench.figures import Figures
 from tests.bench.moving import Figure
@@ -36,6 +36,7 @@ RECORDS: dict[str, Callable[..., object]] = {
     "shifting": Shifting,
     "scores": Score,
     "moving": Figure,
+    "wide": wide.Figure,
 }
 
 
@@ -76,6 +77,9 @@ def tables(data: dict[str, Any]) -> str:
             for each in data["moving"]
         ]
         text += "### Moving memory\n\n" + report.table(["", "last release", "the series"], rows)
+    if "wide" in data:
+        rows = [[each.sched, each.case, each.name, f"{each.value:.3f}"] for each in data["wide"]]
+        text += "### Wide guests\n\n" + report.table(["scheduler", "guest", "", ""], rows)
     if "crowded" in data:
         text += report.balancing(data["crowded"], data["shifting"])
         text += (

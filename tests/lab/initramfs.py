@@ -113,8 +113,8 @@ def workloads() -> Files:
     return {"guests/initrd-work": cpio("guest-work", files), **backends}
 
 
-def boot_disk() -> Path:
-    """For the `verify` work. QEMU's own way to load a kernel takes minutes under emulation."""
+def boot_disk(work: str) -> Path:
+    """For one kind of work. QEMU's own way to load a kernel takes minutes under emulation."""
     files = {"vmlinuz": debian.linux("vmlinuz-*"), "initrd": workloads()["guests/initrd-work"]}
     menu = "default vmlinuz initrd=initrd console=hvc0 quiet mitigations=off cryptomgr.notests"
     menu += " xen_emul_unplug=nics"  # or Linux has QEMU take its disk away
@@ -123,13 +123,13 @@ def boot_disk() -> Path:
         run("mformat", "-C", "-t40", "-h64", "-s32", "-i", out)
         for name, path in files.items():
             run("mcopy", "-i", out, path, f"::{name}")
-        run("mcopy", "-i", out, "-", "::syslinux.cfg", stdin=f"{menu} lab_work=verify\n")
+        run("mcopy", "-i", out, "-", "::syslinux.cfg", stdin=f"{menu} lab_work={work}\n")
         run("syslinux", "--install", out)
 
-    return images.cached("boot-disk", [Path(__file__), *files.values()], make)
+    return images.cached(f"boot-disk-{work}", [Path(__file__), *files.values()], make)
 
 
-def device_model() -> Files:
+def device_model(work: str) -> Files:
     """Debian's QEMU and firmware, for a real HVM guest."""
     version = debian.xen_version()
     root = debian.unpacked(f"hvm_{version}", "qemu-system-xen", f"xen-utils-4.17={version}")
@@ -140,7 +140,7 @@ def device_model() -> Files:
         "guests/hvmloader": root / "usr/lib/xen-4.17/boot/hvmloader",
         "guests/bios.bin": Path("/usr/share/seabios/bios-256k.bin"),
         "guests/keymaps/en-us": Path("/usr/share/qemu/keymaps/en-us"),
-        "guests/disk": boot_disk(),
+        "guests/disk": boot_disk(work),
     }
 
 
@@ -157,7 +157,8 @@ EXTRAS: dict[str, Callable[[], Files]] = {
     "workloads": workloads,
     "stock-xl": lambda: other_xl("stock"),
     "release-xl": lambda: other_xl("release"),
-    "qemu": device_model,
+    "qemu": lambda: device_model("verify"),
+    "qemu-bound": lambda: device_model("bound"),
 }
 
 

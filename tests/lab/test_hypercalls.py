@@ -32,6 +32,9 @@ GET_NUMA_STATS, NUMA_MOVE = 20000, 20001
         ("0 5 0 9 0 0", "has 5 wrote 5"),
         ("0 5 1 9 0 0", "Invalid argument"),
         ("0 5 0 5 0 1", "Bad address"),
+        ("0 6 0 9 0 0", "has 0 wrote 0"),
+        ("0 6 1 9 0 0", "Invalid argument"),
+        ("0 7 0 9 0 0", "No such file"),
         ("0 0 0 2 0 1", "Bad address"),
         ("999 0 0 2 0 0", "No such process"),
     ],
@@ -68,7 +71,7 @@ def test_the_move_call_checks_every_field_and_is_bounded(lab):
 
     for arguments, answer in (
         ("$id 1 512 0", "Invalid argument"),
-        ("$id 0 512 2", "Invalid argument"),
+        ("$id 0 512 4", "Invalid argument"),
         ("$id 0 0 0", "obstacle 0 copied 0 next 0\n"),
         ("$id 0xfffffffffffffe00 512 0", "copied 0 next 0xffffffffffffffff"),
         ("0 0 512 0", "busy\nobstacle 2 copied 0"),

@@ -6,23 +6,6 @@ import pytest
 
 from tests.lab import probe, xl
 
-REAL_HVM = {
-    "type": "hvm",
-    **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
-    "bios": "seabios",
-    "firmware_override": "/guests/hvmloader",
-    "bios_path_override": "/guests/bios.bin",
-    "device_model_version": "qemu-xen",
-    "device_model_override": "/usr/bin/qemu-xen",
-    # QEMU provides the disk, and so keeps mapping the guest's memory.
-    "device_model_args": [
-        *("-L", "/guests", "-drive", "id=disk,if=none,format=raw,file=/guests/disk"),
-        *("-device", "virtio-blk-pci,drive=disk,bootindex=0"),
-    ],
-    "vga": "none",
-    "vnc": 0,
-}
-
 
 @pytest.fixture
 def host(lab):
@@ -150,7 +133,7 @@ def test_a_busy_linux_guest_survives(lab):
 def test_an_hvm_guest_with_debians_qemu_survives(lab):
     host = lab("crossed", xen="ubsan", extras=("workloads", "qemu"), reuse=False)
 
-    assert survives_moves(host, 100, **REAL_HVM) >= 0.95
+    assert survives_moves(host, 100, **xl.REAL_HVM) >= 0.95
 
 
 @pytest.mark.stress

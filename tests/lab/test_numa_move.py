@@ -88,7 +88,6 @@ def test_a_mapped_page_stays_and_its_large_page_is_joined_later(host):
         ({}, "labctl log-dirty $(xl domid g1)", "being migrated"),
         ({"cpus": "node:1"}, "", "pinning keeps its vCPUs off"),
         ({"cpus_soft": "2"}, "", "soft affinity keeps its vCPUs off"),
-        ({**xl.HVM, "vnuma": [["pnode=1", "size=32", "vcpus=0-1", "vdistances=10"]]}, "", "vNUMA"),
     ],
 )
 def test_a_guest_that_cannot_move_is_refused(host, settings, step, why):
@@ -99,6 +98,29 @@ def test_a_guest_that_cannot_move_is_refused(host, settings, step, why):
     assert (result.status, why in result.err) == (1, True)
     assert xl.numa_list(host, "g1")["domains"][0]["nodes"] == [1]
     assert 2 not in xl.counted_pages(host, "g1")
+
+
+@pytest.mark.parametrize(("start", "nodes"), [("0-2", [1, 2, 3]), ("1", [0, 1])])
+def test_several_nodes_each_get_an_even_share(host, start, nodes):
+    xl.create(host, 1, flags="-p", node_affinity=start, memory=96)
+
+    host.run(f"xl numa-move -f g1 {nodes[0]}-{nodes[-1]}")
+
+    pages = xl.pages_by_node(host, "g1")
+    assert [pages[node] / 256 for node in nodes] == pytest.approx(
+        [96 / len(nodes)] * len(nodes), abs=3
+    )
+    assert "moved 0 KiB" in host.run(f"xl numa-move -f g1 {nodes[0]}-{nodes[-1]}")
+
+
+def test_a_spread_that_finds_no_room_changes_nothing(host):
+    xl.create(host, 1, flags="-p", node_affinity=1)
+    xl.create(host, 2, flags="-p", node_affinity=2, memory=xl.free_mib(host)[2])
+
+    result = host.attempt("xl numa-move g1 1-2")
+
+    assert (result.status, "Cannot spread the memory" in result.err) == (1, True)
+    assert xl.listed(host, "g1")["nodes"] == [1]
 
 
 def test_libxl_itself_keeps_memory_with_pinned_vcpus(host):

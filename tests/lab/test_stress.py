@@ -12,6 +12,7 @@ from tests.lab import xl
 from tests.lab.shapes import SHAPES
 
 SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
+GUEST_KB = 12 * 1024  # as in stress.c
 SEED = int(os.environ.get("SEED", "1"))
 
 
@@ -20,6 +21,11 @@ def check_counters(host):
     for domain in xl.numa_list(host)["domains"][1:]:
         domid = str(domain["domid"])
         assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
+        if domain["vnodes"] and "d" not in host.run(f"xl list {domid}").split()[-2]:
+            # They also map the shared info page, which is Xen's.
+            mapped = [sum(kb) for kb in zip(*(v["memkb"] for v in domain["vnodes"]), strict=True)]
+            assert sum(mapped) <= GUEST_KB
+            assert all(kb <= own + 4 for kb, own in zip(mapped, domain["memkb"], strict=True))
         assert domain["home_ns"] + domain["away_ns"] <= domain["run_ns"]
         ran = sum(vcpu.seconds for vcpu in xl.vcpu_list(host, domid))
         assert domain["run_ns"] / 1e9 == pytest.approx(ran, abs=0.2)

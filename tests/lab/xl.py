@@ -13,7 +13,7 @@ from tests.lab.host import Host, Result
 from tests.lab.ledger import Work
 from tests.lab.qemu import LINUX_ARGUMENTS
 
-# Settings that make a load guest HVM: vNUMA and soft reset do not work with PVH in Xen 4.17.
+# Settings that make a load guest HVM: soft reset does not work with PVH in Xen 4.17.
 HVM = {
     "type": "hvm",
     "kernel": None,
@@ -22,6 +22,23 @@ HVM = {
     "device_model_version": "qemu-xen-traditional",
     "device_model_override": "/usr/bin/lab-device-model",
     "vga": "none",
+}
+# Settings that make a Linux guest HVM, with Debian's QEMU and firmware.
+REAL_HVM = {
+    "type": "hvm",
+    **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
+    "bios": "seabios",
+    "firmware_override": "/guests/hvmloader",
+    "bios_path_override": "/guests/bios.bin",
+    "device_model_version": "qemu-xen",
+    "device_model_override": "/usr/bin/qemu-xen",
+    # QEMU provides the disk, and so keeps mapping the guest's memory.
+    "device_model_args": [
+        *("-L", "/guests", "-drive", "id=disk,if=none,format=raw,file=/guests/disk"),
+        *("-device", "virtio-blk-pci,drive=disk,bootindex=0"),
+    ],
+    "vga": "none",
+    "vnc": 0,
 }
 # Settings that give a Linux guest a disk and a network, once dom0 has run START_BACKENDS.
 IO = {
@@ -119,6 +136,21 @@ def settled(host: Host, seconds: float = 0.7) -> Work:
 def domid(host: Host, name: str) -> int:
     """A test cannot foretell it: its host may have run other tests' guests."""
     return int(host.run(f"xl domid {name}"))
+
+
+def save(host: Host, name: str) -> None:
+    """A load guest, to /tmp/guest.img."""
+    host.run(f"lab-save $(xl domid {name}) /tmp/guest.img")
+
+
+def migrate_command(name: str, receiver: str = "xl") -> str:
+    """Migrates a load guest to the same host."""
+    migrate = f"xl migrate -s '' {name} '{receiver} migrate-receive -e'"
+    return f"lab-suspending $(xl domid {name}) {migrate}"
+
+
+def pnodes(host: Host, name: str) -> list[int]:
+    return [vnode["node"] for vnode in listed(host, name)["vnodes"]]
 
 
 def domains(host: Host) -> list[str]:

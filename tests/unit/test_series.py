@@ -1,6 +1,5 @@
 """The series: the way into a git tree of Xen, the way back, and the way to a mailing list."""
 
-import filecmp
 import os
 import shutil
 import subprocess
@@ -123,7 +122,7 @@ def test_every_file_of_ours_is_in_one_patch():
 def test_an_edit_in_the_repository_reaches_the_tree(tree):
     append(tree.root / OURS)
     tree.update()
-    assert filecmp.cmp(tree.root / OURS, tree.path / OURS, shallow=False)
+    assert (tree.path / OURS).read_text().endswith("/* edited */\n")
 
 
 @pytest.mark.parametrize("committed", [False, True])
@@ -144,11 +143,21 @@ def test_neither_direction_discards_work(tree, committed):
 
 
 def test_a_new_file_must_arrive_whole(tree):
+    append(tree.path / "xen/arch/x86/mm/numa-move.c")
+    tree.git("commit", "-am", "xen: edit")
+
+    with pytest.raises(Failure, match=r"changes xen/arch/x86/mm/numa-move\.c, which an earlier"):
+        tree.export()
+
+
+def test_a_hook_in_an_earlier_parts_file_stays_in_its_patch(tree):
     append(tree.path / OURS)
     tree.git("commit", "-am", "xen: edit")
 
-    with pytest.raises(Failure, match=r"changes xen/common/sched/home\.c, which an earlier"):
-        tree.export()
+    tree.export()
+
+    assert "edited" not in (tree.root / OURS).read_text()
+    assert "+/* edited */" in patches.load(tree.root)[-1].diff
 
 
 def test_a_patch_that_does_not_apply_is_named_and_can_be_mended(tree):

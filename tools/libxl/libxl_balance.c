@@ -38,6 +38,17 @@ static void tell(libxl_numa_balancer *b, const libxl_numa_balance_event *event)
     b->callback(b->user, event);
 }
 
+/* Adds the domain to the event, and its virtual node if it stands for one. */
+static void tell_of(libxl_numa_balancer *b, const libxl__sampled_domain *d,
+                    libxl_numa_balance_event *event)
+{
+    event->domid = d->domid;
+    event->is_vnode = d->vnode != LIBXL__WHOLE_DOMAIN;
+    event->vnode = event->is_vnode ? d->vnode : 0;
+
+    tell(b, event);
+}
+
 static void tell_left_alone(libxl_numa_balancer *b)
 {
     int i;
@@ -45,7 +56,10 @@ static void tell_left_alone(libxl_numa_balancer *b)
     for (i = 0; i < b->host.nr_domains; i++) {
         libxl__sampled_domain *d = &b->host.domains[i];
 
-        if (d->left_alone && d->left_alone != d->reported)
+        /* A domain's virtual nodes usually have the same reason. */
+        if (d->left_alone && d->left_alone != d->reported &&
+            !(i && d[-1].domid == d->domid &&
+              d[-1].left_alone == d->left_alone))
             tell(b, EVENT(LEFT_ALONE, .domid = d->domid,
                           .obstacle = d->left_alone));
         d->reported = d->left_alone;
@@ -77,31 +91,29 @@ static void tell_move(libxl_numa_balancer *b, const balance_move *move,
 {
     switch (move->kind) {
     case BALANCE_MOVE:
-        tell(b, EVENT(MOVE, .domid = d->domid, .from_node = move->from,
-                      .node = move->to, .load = move->gain,
-                      .memkb = d->guest.memkb));
+        tell_of(b, d, EVENT(MOVE, .from_node = move->from, .node = move->to,
+                            .load = move->gain, .memkb = d->guest.memkb));
         break;
     case BALANCE_SWAP:
-        tell(b, EVENT(SWAP, .domid = d->domid, .other_domid = other->domid,
-                      .from_node = move->from, .node = move->to,
-                      .load = move->gain,
-                      .memkb = d->guest.memkb + other->guest.memkb));
+        tell_of(b, d, EVENT(SWAP, .other_domid = other->domid,
+                            .from_node = move->from, .node = move->to,
+                            .load = move->gain,
+                            .memkb = d->guest.memkb + other->guest.memkb));
         break;
     case BALANCE_GATHER:
-        tell(b, EVENT(GATHER, .domid = d->domid, .memkb = d->guest.stray_kb));
+        tell_of(b, d, EVENT(GATHER, .memkb = d->guest.stray_kb));
         break;
     case BALANCE_NARROW:
     case BALANCE_RESETTLE:
-        tell(b, EVENT(UNITE, .domid = d->domid, .node = move->to));
+        tell_of(b, d, EVENT(UNITE, .node = move->to));
         break;
     case BALANCE_MAKE_ROOM:
-        tell(b, EVENT(MAKE_ROOM, .domid = d->domid, .other_domid = other->domid,
-                      .from_node = move->from, .node = move->to,
-                      .memkb = d->guest.memkb));
+        tell_of(b, d, EVENT(MAKE_ROOM, .other_domid = other->domid,
+                            .from_node = move->from, .node = move->to,
+                            .memkb = d->guest.memkb));
         break;
     case BALANCE_RESCUE:
-        tell(b, EVENT(RESCUE, .domid = d->domid, .node = move->to,
-                      .memkb = d->guest.memkb));
+        tell_of(b, d, EVENT(RESCUE, .node = move->to, .memkb = d->guest.memkb));
         break;
     }
 }
@@ -142,27 +154,42 @@ typedef struct {
     int rc;
 } mover;
 
-/*
- * Sets the domain's node affinity.  If report is not NULL, also moves the
- * domain's memory there.
- */
-static int rehome(libxl__gc *gc, libxl_numa_balancer *b, uint32_t domid,
-                  uint64_t nodes, libxl_numa_move_report *report)
+/* Gives the domain, or its virtual node, these nodes.  Moves no memory. */
+static int rehome(libxl__gc *gc, const libxl__sampled_domain *d, uint64_t nodes)
+{
+    unsigned int pnodes[VNUMA_MAX_NODES];
+    libxl__vnodes *v;
+    int rc;
+
+    if (d->vnode != LIBXL__WHOLE_DOMAIN) {
+        rc = libxl__vnodes_read(gc, d->domid, &v);
+        if (rc || !v) return rc ?: ERROR_FAIL;
+
+        memcpy(pnodes, v->pnodes, sizeof(pnodes));
+        pnodes[d->vnode] = __builtin_ctzll(nodes);
+        nodes = libxl__pnodes_to_mask(pnodes, v->nr);
+
+        rc = libxl__vnodes_set(gc, d->domid, v, pnodes);
+        if (rc) return rc;
+    }
+
+    return libxl__choose_nodes(gc, d->domid, nodes, false);
+}
+
+static int move_alone(libxl__gc *gc, libxl_numa_balancer *b, mover *m)
 {
     libxl_bitmap nodemap;
     int rc;
 
     libxl_bitmap_init(&nodemap);
 
-    rc = libxl__mask_to_nodes(gc, nodes, &nodemap);
-    if (!rc && report)
-        rc = libxl__numa_move(CTX, domid, &nodemap, false, b->mib_per_s, report,
-                              NULL);
-    else if (!rc)
-        rc = libxl_domain_choose_nodeaffinity(CTX, domid, &nodemap, false);
+    rc = libxl__mask_to_nodes(gc, m->nodes, &nodemap);
+    if (!rc)
+        rc = libxl__numa_move(CTX, m->d->domid, m->d->vnode, &nodemap, false,
+                              b->mib_per_s, &m->sum, NULL);
 
     libxl_bitmap_dispose(&nodemap);
-    return rc;
+    return conclude(b, m->d, &m->sum, rc);
 }
 
 /* Gives each domain its new node affinity or, on failure, none of them. */
@@ -173,7 +200,7 @@ static int rehome_all(libxl__gc *gc, libxl_numa_balancer *b,
 
     for (i = 0; i < nr; i++) {
         if (movers[i].nodes)
-            rc = rehome(gc, b, movers[i].d->domid, movers[i].nodes, NULL);
+            rc = rehome(gc, movers[i].d, movers[i].nodes);
         if (rc) break;
     }
 
@@ -182,10 +209,11 @@ static int rehome_all(libxl__gc *gc, libxl_numa_balancer *b,
 
     conclude(b, movers[i].d, &movers[i].sum, rc);
 
-    while (i--) {
+    /* A virtual node may have its new pnode, even though the rest failed. */
+    for (i += movers[i].d->vnode != LIBXL__WHOLE_DOMAIN; i--;) {
         const libxl__sampled_domain *d = movers[i].d;
 
-        if (movers[i].nodes && rehome(gc, b, d->domid, d->affinity, NULL))
+        if (movers[i].nodes && rehome(gc, d, d->affinity))
             LOGD(ERROR, d->domid, "Cannot undo half of an exchange: the node "
                  "affinity stays node %s, and the memory is on node(s) %s",
                  libxl__numa_nodes_text(gc, movers[i].nodes),
@@ -211,8 +239,8 @@ static int gather_by_turns(libxl_numa_balancer *b, mover *movers, int nr)
             if (m->rc || !(first || m->sum.no_room_memkb))
                 continue;
 
-            m->rc = libxl__numa_move(b->ctx, m->d->domid, NULL, false,
-                                     b->mib_per_s, &report, NULL);
+            m->rc = libxl__numa_move(b->ctx, m->d->domid, LIBXL__WHOLE_DOMAIN,
+                                     NULL, false, b->mib_per_s, &report, NULL);
             /*
              * Once a domain's whole size has been moved, more does not count as
              * progress.  Otherwise a ballooning guest could keep this loop
@@ -249,16 +277,12 @@ static int check_room(libxl__gc *gc, const mover *movers, int nr)
     rc = libxl__sample_nodes(gc, now);
     if (rc) return rc;
 
-    for (i = 0; i < nr; i++) {
-        for (node = 0; movers[i].nodes && node < NUMA_MAX_NODES; node++)
-            now[node].free_kb += movers[i].d->guest.kb_on[node];
-    }
-
-    /* A domain that is gathered frees what it has outside its nodes. */
+    /* A domain that is only gathered keeps what it has on its nodes. */
     for (i = 0; i < nr; i++) {
         const libxl__sampled_domain *d = movers[i].d;
 
-        numa_for_each_node(node, movers[i].nodes ? 0 : ~d->affinity)
+        numa_for_each_node(node, movers[i].nodes ? NUMA_ALL_NODES
+                                                 : ~d->affinity)
             now[node].free_kb += d->guest.kb_on[node];
     }
 
@@ -301,10 +325,8 @@ static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
             return skip(b, movers[i].d, LIBXL_NUMA_REASON_CHANGED);
     }
 
-    if (nr == 1 && movers->nodes) {
-        rc = rehome(gc, b, movers->d->domid, movers->nodes, &movers->sum);
-        return conclude(b, movers->d, &movers->sum, rc);
-    }
+    if (nr == 1 && movers->nodes)
+        return move_alone(gc, b, movers);
 
     rc = check_room(gc, movers, nr);
     if (rc == ERROR_NOMEM)

@@ -16,11 +16,6 @@
 /* To make room for a guest, others of up to this many times its size move. */
 #define MOST_EVICTED 2
 
-static uint64_t least_of(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static bool is_busy(const balance_guest *g)
 {
     int s;

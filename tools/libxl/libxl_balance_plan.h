@@ -31,7 +31,13 @@ struct plan {
     double best_worth;
 };
 
-static inline bool is_unplanned(const struct plan *p, size_t guest)
+static inline int64_t least_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* May the guest be in a move, other than a rescue? */
+static inline bool is_free(const struct plan *p, size_t guest)
 {
     size_t i;
 
@@ -41,14 +47,7 @@ static inline bool is_unplanned(const struct plan *p, size_t guest)
             return false;
     }
 
-    return true;
-}
-
-/* May the guest be in a move, other than a rescue? */
-static inline bool is_free(const struct plan *p, size_t guest)
-{
-    return p->guests[guest].movable && !p->guests[guest].stranded &&
-           is_unplanned(p, guest);
+    return p->guests[guest].movable && !p->guests[guest].stranded;
 }
 
 /* The guest's node, if it has just one and may be moved off it.  Else -1. */

@@ -15,18 +15,18 @@
 #include <string.h>
 
 #include "libxl_balance_plan.h"
+#include "libxl_numa_pace.h"
 
 #define LEAST_CROWDED_S 15
 
 /*
  * Assumptions: a vcpu wastes this share of the time that it runs away from
  * home, and copying a GiB takes a second.  A move rests between its copies, so
- * it lasts PACE times as long, and stalls the guest for a share of that time.
+ * it lasts about PACE times as long, and stalls the guest for part of that.
  */
 #define AWAY_WASTE_PERCENT 15
 #define COPY_KB_A_SECOND   (1 << 20)
 #define PACE               8
-#define STALL_PERCENT      6
 
 /*
  * Adds amount to sums[], split over the home's nodes in proportion to their
@@ -168,7 +168,7 @@ static double cost_of(const struct plan *p, const balance_guest *g)
     if (lasting_s < PACE * copying_s)
         lasting_s = PACE * copying_s;
 
-    return copying_s + load * (PACE * copying_s * STALL_PERCENT +
+    return copying_s + load * (PACE * copying_s * NUMA_STALL_PERCENT +
                                lasting_s / 2 * AWAY_WASTE_PERCENT) / 100;
 }
 
@@ -227,11 +227,6 @@ static void consider_moves(struct plan *p, size_t guest, int from)
             fits(&p->node[to], g, NULL))
             consider(p, (balance_move){ BALANCE_MOVE, guest, 0, from, to });
     }
-}
-
-static int64_t least_of(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 /*

@@ -11,8 +11,12 @@
 /* Memory that a move left behind is tried again after this many seconds. */
 #define RETRY_S 600
 
-/* A domain's state at one moment. */
+/* The state of a domain, or of one of its virtual nodes, at one moment. */
 typedef struct {
+    const libxl__vnodes *vnodes;
+    int vnode;
+    uint32_t online_vcpus;
+    bool has_run;
     uint64_t memkb[NUMA_MAX_NODES];
     uint64_t nodes;
     bool is_explicit, by_hand;
@@ -36,13 +40,64 @@ static bool is_several(uint64_t nodes)
     return nodes & (nodes - 1);
 }
 
-static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
+static bool has_vcpu(const domain_state *s, int vcpu)
+{
+    return !s->vnodes || s->vnodes->of_vcpu[vcpu] == s->vnode;
+}
+
+static int add_vcpu(libxl__gc *gc, uint32_t domid, int vcpu, domain_state *s)
+{
+    uint64_t by_node[NUMA_MAX_NODES] = { 0 };
+    libxl_vcpu_locality time;
+    int node, rc;
+
+    s->allowed &= s->reach.vcpus[vcpu].allowed;
+
+    rc = libxl_vcpu_get_locality(CTX, domid, vcpu, &time);
+    if (rc) return rc;
+
+    s->time.run_time += time.run_time;
+    s->time.home_time += time.home_time;
+
+    /* An older Xen does not count the time by node. */
+    rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_RUN_NS, vcpu, by_node,
+                           NUMA_MAX_NODES);
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        s->node_ns[node] += by_node[node];
+
+    return rc == ERROR_NI ? 0 : rc;
+}
+
+/* Narrows *s, which describes the domain, down to one virtual node. */
+static void take_vnode(libxl__gc *gc, uint32_t domid, domain_state *s)
+{
+    xc_vcpuinfo_t vcpu;
+    int i;
+
+    memcpy(s->memkb, s->vnodes->kb_on[s->vnode], sizeof(s->memkb));
+    s->nodes = NUMA_NODE(s->vnodes->pnodes[s->vnode]);
+    s->reach.any = libxl__vnode_reach(&s->reach, s->vnodes, s->vnode);
+
+    /* Without a node affinity, the pnodes come from the domain's config. */
+    s->by_hand = !s->is_explicit;
+    s->is_explicit = true;
+
+    s->online_vcpus = 0;
+    for (i = 0; i < s->reach.nr_vcpus; i++) {
+        if (has_vcpu(s, i) && !xc_vcpu_getinfo(CTX->xch, domid, i, &vcpu))
+            s->online_vcpus += vcpu.online;
+    }
+}
+
+/* vnodes is NULL for a whole domain. */
+static int read_state(libxl__gc *gc, const libxl_dominfo *info,
+                      const libxl__vnodes *vnodes, int vnode, domain_state *s)
 {
     const uint32_t domid = info->domid;
-    uint64_t by_node[NUMA_MAX_NODES];
-    int i, node, rc;
+    bool by_hand = false;
+    int i, rc;
 
-    FILLZERO(*s);
+    *s = (domain_state){ vnodes, vnode, info->vcpu_online, info->cpu_time };
 
     rc = libxl__numa_domain_memory(gc, domid, s->memkb);
     if (rc) return rc;
@@ -53,24 +108,16 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
     rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &s->is_explicit);
     if (rc) return rc;
 
-    rc = libxl__numa_sum_locality(gc, info, &s->time);
-    if (rc) return rc;
-
     rc = libxl__read_node_reach(gc, domid, &s->reach);
     if (rc) return rc;
 
+    if (vnodes)
+        take_vnode(gc, domid, s);
+
     s->allowed = s->reach.in_pool;
     for (i = 0; i < s->reach.nr_vcpus; i++) {
-        s->allowed &= s->reach.vcpus[i].allowed;
-
-        /* An older Xen does not count the time by node. */
-        if (xc_domain_numa_stats(CTX->xch, domid, XEN_NUMA_SCOPE_RUN_NS, i,
-                                 memset(by_node, 0, sizeof(by_node)),
-                                 NUMA_MAX_NODES) < 0)
-            continue;
-
-        for (node = 0; node < NUMA_MAX_NODES; node++)
-            s->node_ns[node] += by_node[node];
+        rc = has_vcpu(s, i) ? add_vcpu(gc, domid, i, s) : 0;
+        if (rc) return rc;
     }
 
     /* The domain's load still counts if XSM forbids moving it. */
@@ -80,8 +127,9 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info, domain_state *s)
         s->obstacle = LIBXL_NUMA_REASON_UNSUPPORTED;
 
     /* The domain's load still counts if its configuration is damaged. */
-    if (!s->obstacle && libxl__numa_is_by_hand(gc, domid, &s->by_hand))
+    if (!s->obstacle && libxl__numa_is_by_hand(gc, domid, &by_hand))
         s->obstacle = LIBXL_NUMA_REASON_CONFIG;
+    s->by_hand |= by_hand;
 
     return 0;
 }
@@ -111,7 +159,7 @@ static libxl_numa_reason why_immovable(const domain_state *s)
     if (s->obstacle)
         return s->obstacle;
     /* A domain being restored has neither its full size nor its config yet. */
-    if (!s->time.run_time)
+    if (!s->has_run)
         return LIBXL_NUMA_REASON_NOT_RUN;
     if (is_held_by_pinning(s))
         return LIBXL_NUMA_REASON_PINNED;
@@ -196,8 +244,10 @@ static int count_allowed_cpus(libxl__gc *gc, libxl__sampled_domain *d,
         return ERROR_FAIL;
 
     for (cpu = 0; cpu < host->nr_cpus; cpu++) {
-        for (i = 0; i < nr_vcpus && !libxl_bitmap_test(&vcpus[i].cpumap, cpu);)
-            i++;
+        for (i = 0; i < nr_vcpus; i++) {
+            if (has_vcpu(s, i) && libxl_bitmap_test(&vcpus[i].cpumap, cpu))
+                break;
+        }
         if (i == nr_vcpus || host->cpus[cpu].node >= NUMA_MAX_NODES)
             continue;
 
@@ -237,13 +287,14 @@ static void count_memory(libxl__sampled_domain *d, const domain_state *s)
 
 /* With a NULL host, d->guest.barred is not brought up to date. */
 static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
-                         const libxl_dominfo *info, host_cpus *host)
+                         const libxl_dominfo *info,
+                         const libxl__vnodes *vnodes, host_cpus *host)
 {
     balance_guest *g = &d->guest;
     domain_state s;
     int rc;
 
-    rc = read_state(gc, info, &s);
+    rc = read_state(gc, info, vnodes, d->vnode, &s);
     if (rc) return rc;
 
     d->domid = info->domid;
@@ -257,7 +308,7 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     d->affinity = s.nodes;
     g->nodes = load_nodes(&s);
     g->stranded = is_stranded(&s);
-    g->vcpus = info->vcpu_online;
+    g->vcpus = s.online_vcpus;
     count_memory(d, &s);
 
     d->left_alone = why_immovable(&s);
@@ -282,13 +333,17 @@ bool libxl__sampled_domain_changed(libxl__gc *gc,
                                    const libxl__sampled_domain *d)
 {
     libxl__sampled_domain now = *d;
+    libxl__vnodes *vnodes;
     libxl_dominfo info;
     bool changed;
 
     libxl_dominfo_init(&info);
     changed = libxl_domain_info(CTX, &info, d->domid) ||
-              sample_domain(gc, &now, &info, NULL) ||
-              libxl_uuid_compare(&now.uuid, &d->uuid) ||
+              libxl_uuid_compare(&info.uuid, &d->uuid) ||
+              libxl__vnodes_read(gc, d->domid, &vnodes) ||
+              (vnodes ? d->vnode < 0 || d->vnode >= vnodes->nr
+                      : d->vnode >= 0) ||
+              sample_domain(gc, &now, &info, vnodes, NULL) ||
               now.poolid != d->poolid || now.left_alone != d->left_alone ||
               now.guest.nodes != d->guest.nodes || now.affinity != d->affinity;
     libxl_dominfo_dispose(&info);
@@ -296,37 +351,59 @@ bool libxl__sampled_domain_changed(libxl__gc *gc,
     return changed;
 }
 
+/* What has been seen of the domain's part so far.  Call in order of domid. */
+static libxl__sampled_domain recall(const libxl__sampled_host *host, int *next,
+                                    const libxl_dominfo *info, int vnode)
+{
+    int i;
+
+    while (*next < host->nr_domains && host->domains[*next].domid < info->domid)
+        ++*next;
+
+    /* The UUID shows if an id has been reused. */
+    for (i = *next;
+         i < host->nr_domains && host->domains[i].domid == info->domid; i++) {
+        if (host->domains[i].vnode == vnode &&
+            !libxl_uuid_compare(&host->domains[i].uuid, &info->uuid))
+            return host->domains[i];
+    }
+
+    return (libxl__sampled_domain){ .vnode = vnode };
+}
+
 static int sample_domains(libxl__gc *gc, libxl__sampled_host *host,
                           host_cpus *cpus)
 {
     libxl__sampled_domain *domains;
-    int i, old = 0, kept = 0, nr, rc = 0;
+    int i, part, old = 0, kept = 0, room, nr, rc = 0;
+    libxl__vnodes *vnodes;
     libxl_dominfo *list;
 
     list = libxl_list_domain(CTX, &nr);
     if (!list)
         return ERROR_FAIL;
 
-    /* Both lists are sorted by id.  The UUID shows if an id has been reused. */
-    domains = libxl__calloc(NOGC, nr, sizeof(*domains));
-    for (i = 0; i < nr; i++) {
-        libxl__sampled_domain d = { 0 };
+    room = nr;
+    domains = libxl__calloc(NOGC, room, sizeof(*domains));
 
-        if (list[i].dying)
+    /* Skip a domain that cannot be read: it may just have gone. */
+    for (i = 0; i < nr; i++) {
+        if (list[i].dying || libxl__vnodes_read(gc, list[i].domid, &vnodes))
             continue;
 
-        while (old < host->nr_domains &&
-               host->domains[old].domid < list[i].domid)
-            old++;
-        if (old < host->nr_domains &&
-            host->domains[old].domid == list[i].domid &&
-            !libxl_uuid_compare(&host->domains[old].uuid, &list[i].uuid))
-            d = host->domains[old];
+        if (vnodes) {
+            room += vnodes->nr;
+            domains = libxl__realloc(NOGC, domains, room * sizeof(*domains));
+        }
 
-        /* Skip a domain that cannot be read: it may just have gone. */
-        rc = sample_domain(gc, &d, &list[i], cpus);
-        if (!rc)
-            domains[kept++] = d;
+        for (part = 0; part < (vnodes ? vnodes->nr : 1); part++) {
+            domains[kept] = recall(host, &old, &list[i],
+                                   vnodes ? part : LIBXL__WHOLE_DOMAIN);
+            rc = sample_domain(gc, &domains[kept], &list[i], vnodes, cpus);
+
+            /* A virtual node without vcpus has nothing to be near. */
+            kept += !rc && (!vnodes || domains[kept].guest.nodes);
+        }
     }
 
     libxl_dominfo_list_free(list, nr);

@@ -5,15 +5,17 @@
 
 #include "libxl_balance_policy.h"
 
+/* A domain, or one of its virtual nodes, which the policy takes for a guest. */
 typedef struct {
     uint32_t domid, poolid;
+    int vnode;                  /* Or LIBXL__WHOLE_DOMAIN. */
     libxl_uuid uuid;
     balance_guest guest;
     unsigned int samples;       /* How many of guest.load are valid. */
     double seen_at;             /* The time of the last sample, in seconds. */
     uint64_t run_ns, away_ns;   /* Xen's counters at that time. */
     uint64_t node_ns[NUMA_MAX_NODES];
-    /* The node affinity, which guest.nodes is unless it is out of reach. */
+    /* The node affinity or pnode: guest.nodes, unless that is out of reach. */
     uint64_t affinity;
     uint64_t stuck_kb;          /* Stray memory that a move left behind. */
     double stuck_at;            /* When that move was made. */

@@ -27,6 +27,18 @@ int libxl_domain_nodeaffinity_is_explicit(libxl_ctx *ctx, uint32_t domid,
     return rc;
 }
 
+int libxl__nodes_as_set(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)
+{
+    bool is_explicit = true;
+    int rc;
+
+    rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &is_explicit);
+    if (rc && rc != ERROR_NI) return rc;
+
+    *nodes_r = NUMA_ALL_NODES;
+    return is_explicit ? libxl__numa_domain_nodes(gc, domid, nodes_r) : 0;
+}
+
 int libxl_domain_nodeaffinity_is_scheduled(libxl_ctx *ctx, uint32_t domid,
                                            bool *scheduled_r)
 {

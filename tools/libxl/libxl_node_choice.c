@@ -30,22 +30,6 @@ static int record_choice(libxl__gc *gc, libxl_domain_build_info *info,
     return by_hand ? libxl__mask_to_nodes(gc, nodes, &info->nodemap) : 0;
 }
 
-/*
- * The domain's node affinity as a caller would set it: all nodes if Xen derives
- * the affinity, and otherwise the explicit nodes.
- */
-static int nodes_as_set(libxl__gc *gc, uint32_t domid, uint64_t *nodes_r)
-{
-    bool is_explicit = true;
-    int rc;
-
-    rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &is_explicit);
-    if (rc && rc != ERROR_NI) return rc;
-
-    *nodes_r = NUMA_ALL_NODES;
-    return is_explicit ? libxl__numa_domain_nodes(gc, domid, nodes_r) : 0;
-}
-
 static int apply_note(libxl__gc *gc, uint32_t domid,
                       libxl_domain_config *d_config, bool *applied_r)
 {
@@ -59,7 +43,7 @@ static int apply_note(libxl__gc *gc, uint32_t domid,
     if (rc || !note || sscanf(note, "%"SCNx64" %d", &noted, &by_hand) != 2)
         return rc;
 
-    rc = nodes_as_set(gc, domid, &nodes);
+    rc = libxl__nodes_as_set(gc, domid, &nodes);
     if (rc || nodes != noted) return rc;
 
     *applied_r = true;
@@ -83,7 +67,7 @@ static int restore_nodes(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
 
     libxl_bitmap_init(&nodemap);
 
-    rc = nodes_as_set(gc, domid, &nodes);
+    rc = libxl__nodes_as_set(gc, domid, &nodes);
     if (rc || nodes == old_nodes) goto out;
 
     rc = libxl__mask_to_nodes(gc, old_nodes, &nodemap);
@@ -115,7 +99,7 @@ static int choose(libxl__gc *gc, uint32_t domid, libxl_domain_config *d_config,
         if (rc) return rc;
     }
 
-    rc = nodes_as_set(gc, domid, &old_nodes);
+    rc = libxl__nodes_as_set(gc, domid, &old_nodes);
     if (rc) return rc;
 
     rc = record_choice(gc, &d_config->b_info, nodes, by_hand);

@@ -41,6 +41,34 @@ const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
     return text;
 }
 
+bool libxl__config_has_setting(const libxl_domain_config *d_config,
+                               const char *key, const char *value)
+{
+    char **pair;
+
+    for (pair = d_config->c_info.xsdata; pair && pair[0]; pair += 2) {
+        if (!strcmp(pair[0], key) && pair[1] && !strcmp(pair[1], value))
+            return true;
+    }
+
+    return false;
+}
+
+void libxl__config_add_setting(libxl__gc *gc, libxl_domain_config *d_config,
+                               const char *key, const char *value)
+{
+    libxl_key_value_list *list = &d_config->c_info.xsdata;
+    int used = 2 * libxl_key_value_list_length(list);
+
+    if (libxl__config_has_setting(d_config, key, value))
+        return;
+
+    *list = libxl__realloc(NOGC, *list, (used + 3) * sizeof(**list));
+    (*list)[used] = libxl__strdup(NOGC, key);
+    (*list)[used + 1] = libxl__strdup(NOGC, value);
+    (*list)[used + 2] = NULL;
+}
+
 const char *libxl__numa_xs_path(libxl__gc *gc, uint32_t domid, const char *key)
 {
     return GCSPRINTF("%s/numa/%s", libxl__xs_libxl_path(gc, domid), key);

@@ -14,6 +14,17 @@ _hidden int libxl__mask_to_nodes(libxl__gc *gc, uint64_t nodes,
 /* The nodes as text for a message, such as "0,2". */
 _hidden const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes);
 
+/*
+ * The ABI forbids growing a structure that callers allocate.  So a new setting
+ * is stored as a key and value in c_info.xsdata, which older versions of libxl
+ * preserve.
+ */
+_hidden bool libxl__config_has_setting(const libxl_domain_config *d_config,
+                                       const char *key, const char *value);
+_hidden void libxl__config_add_setting(libxl__gc *gc,
+                                       libxl_domain_config *d_config,
+                                       const char *key, const char *value);
+
 /* The path of a key under /libxl/DOMID/numa in xenstore. */
 _hidden const char *libxl__numa_xs_path(libxl__gc *gc, uint32_t domid,
                                         const char *key);
@@ -37,6 +48,13 @@ _hidden int libxl__numa_domain_nodes(libxl__gc *gc, uint32_t domid,
 /* How much memory the domain has on each node. */
 _hidden int libxl__numa_domain_memory(libxl__gc *gc, uint32_t domid,
                                       uint64_t memkb_r[NUMA_MAX_NODES]);
+
+/*
+ * The domain's node affinity as a caller would set it: all nodes if Xen derives
+ * the affinity, and otherwise the explicit nodes.
+ */
+_hidden int libxl__nodes_as_set(libxl__gc *gc, uint32_t domid,
+                                uint64_t *nodes_r);
 
 typedef enum {
     LIBXL__SOFT_NONE,           /* It has every online CPU. */

@@ -1,10 +1,17 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Moving a running domain's memory to its node affinity. */
+/*
+ * Moving a running domain's memory to its node affinity.
+ *
+ * A domain with virtual nodes moves one of them at a time, so that the vcpus of
+ * the others stay beside their memory.  Each gets its new pnode and one pass.
+ * The node affinity changes last, and the usual passes then bring what is left.
+ */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
 #include "libxl_numa_move.h"
+#include "libxl_numa_pace.h"
 #include "libxl_numa_wait.h"
 
 #define STEP_PAGES 512
@@ -19,39 +26,27 @@
 #define PASSES   4
 #define RETRY_US 50000
 
-/*
- * Pacing: the most of the time for which the average vcpu may be stalled, and
- * for which a call may be in progress.  A call can hold up the domain's I/O,
- * other domctls, and backends that share the caller's vcpu.
- */
-#define STALL_PERCENT 6
-#define CALL_PERCENT  12
-/* A call that seems to need a longer rest was slow for some other reason. */
-#define MOST_REST_US  1000000
-/* Timeouts are coarse.  A step may make up for this much lateness. */
-#define LATE_US       2000
-
 typedef struct {
     libxl__ao *ao;
-    uint32_t domid, mib_per_s;
-    bool full_speed;
+    uint32_t domid;
     libxl_numa_move_report *report;
+    libxl__move_goal goal;
 
-    libxl_bitmap *new_nodes;    /* NULL if the node affinity stays. */
-    bool by_hand;
+    bool has_new_nodes, by_hand;
     /* The choice of nodes to go back to, if nothing moves. */
     uint64_t old_nodes;
-    bool was_by_hand, has_chosen;
+    unsigned int old_pnodes[VNUMA_MAX_NODES];
+    bool was_by_hand, has_chosen, has_remapped;
 
     libxl__flock *lock;
     libxl__numa_wait wait;
-    uint64_t nodes, total_kb;
+    uint64_t total_kb;
     uint64_t room_kb;           /* Free on nodes, and not reserved by others. */
     libxl__flock *reservation;
 
     int pass;
     struct xen_domctl_numa_move op;
-    uint64_t due_us;            /* The monotonic time of the next step. */
+    numa_pace pace;
     libxl__ev_time timer;
 } gathering;
 
@@ -66,20 +61,23 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     gathering *g = CONTAINER_OF(wait, *g, wait);
     libxl__numa_reservation reservation = {
         .domid = g->domid,
-        .nodes = g->nodes,
+        .nodes = g->goal.nodes,
     };
     int rc;
 
-    g->room_kb = numa_free_kb(&wait->host, g->nodes);
+    g->room_kb = libxl__move_goal_room(&g->goal, &wait->host);
 
-    if (g->new_nodes && g->room_kb < g->total_kb) {
-        g->report->no_room_memkb = g->total_kb - g->room_kb;
+    if (g->has_new_nodes && g->room_kb < g->goal.away_kb) {
+        g->report->no_room_memkb = g->goal.away_kb - g->room_kb;
         if (*wait->dom0_limit)
             LOGD(ERROR, g->domid, "Node(s) %s lack %"PRIu64" MiB%s",
-                 libxl__numa_nodes_text(gc, g->nodes),
+                 libxl__numa_nodes_text(gc, g->goal.nodes),
                  DIV_ROUNDUP(g->report->no_room_memkb, 1024), wait->dom0_limit);
         return ERROR_NOMEM;
     }
+
+    /* Evening out frees as much on the nodes as it takes. */
+    g->room_kb += g->goal.uneven_kb;
 
     rc = libxl__memkb_outside(gc, g->domid, 0, &reservation.memkb);
     if (rc) return rc;
@@ -89,33 +87,107 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     return 0;
 }
 
+int libxl__choose_nodes(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                        bool by_hand)
+{
+    libxl_bitmap nodemap;
+    int rc;
+
+    libxl_bitmap_init(&nodemap);
+
+    rc = libxl__mask_to_nodes(gc, nodes, &nodemap);
+    if (!rc)
+        rc = libxl_domain_choose_nodeaffinity(CTX, domid, &nodemap, by_hand);
+
+    libxl_bitmap_dispose(&nodemap);
+    return rc;
+}
+
 static int choose_new_nodes(libxl__gc *gc, gathering *g)
 {
     int rc;
 
-    rc = libxl_domain_choose_nodeaffinity(CTX, g->domid, g->new_nodes,
-                                          g->by_hand);
+    rc = libxl__choose_nodes(gc, g->domid, g->goal.nodes, g->by_hand);
     if (rc) return rc;
 
     g->has_chosen = true;
-    return libxl__numa_domain_nodes(gc, g->domid, &g->nodes);
+    return libxl__numa_domain_nodes(gc, g->domid, &g->goal.nodes);
 }
 
-/* Undoes choose_new_nodes, unless someone else has chosen nodes since. */
+/*
+ * Gives the next virtual node its new pnode or, if all have theirs, the domain
+ * its new node affinity.  *again_r says whether that calls for another pass.
+ */
+static int next_vnode(libxl__gc *gc, gathering *g, bool *again_r)
+{
+    libxl__vnodes *v = g->goal.vnodes;
+    unsigned int i, pnodes[VNUMA_MAX_NODES];
+
+    *again_r = v && g->has_new_nodes && !g->has_chosen;
+    if (!*again_r)
+        return 0;
+
+    for (i = 0; i < v->nr && v->pnodes[i] == g->goal.pnodes[i];)
+        i++;
+
+    if (i == v->nr) {
+        *again_r = g->goal.nodes != g->old_nodes || g->has_remapped;
+        return *again_r ? choose_new_nodes(gc, g) : 0;
+    }
+
+    memcpy(pnodes, v->pnodes, sizeof(pnodes));
+    pnodes[i] = g->goal.pnodes[i];
+    g->has_remapped = true;
+
+    return libxl__vnodes_set(gc, g->domid, v, pnodes);
+}
+
+/* Has someone else given the domain other nodes? */
+static int is_superseded(libxl__gc *gc, const gathering *g, bool *superseded_r)
+{
+    const libxl__vnodes *v = g->goal.vnodes;
+    unsigned int pnodes[VNUMA_MAX_NODES];
+    uint64_t nodes = 0;
+    uint32_t nr = 0;
+    int rc;
+
+    rc = v ? libxl__vnodes_pnodes(gc, g->domid, pnodes, &nr)
+           : libxl__numa_domain_nodes(gc, g->domid, &nodes);
+
+    *superseded_r = v ? nr != v->nr ||
+                        memcmp(pnodes, v->pnodes, nr * sizeof(*pnodes))
+                      : nodes != g->goal.nodes;
+    return rc;
+}
+
+/* Undoes the choice of new nodes, unless someone else has chosen since. */
 static void choose_old_nodes(libxl__gc *gc, gathering *g)
 {
-    libxl_bitmap nodemap;
-    uint64_t nodes;
+    bool superseded;
+    int rc = 0;
 
-    libxl_bitmap_init(&nodemap);
+    if (is_superseded(gc, g, &superseded) || superseded)
+        return;
 
-    if (!libxl__numa_domain_nodes(gc, g->domid, &nodes) && nodes == g->nodes &&
-        (libxl__mask_to_nodes(gc, g->old_nodes, &nodemap) ||
-         libxl_domain_choose_nodeaffinity(CTX, g->domid, &nodemap,
-                                          g->was_by_hand)))
+    if (g->has_remapped)
+        rc = libxl__vnodes_set(gc, g->domid, g->goal.vnodes, g->old_pnodes);
+    if (!rc && g->has_chosen)
+        rc = libxl__choose_nodes(gc, g->domid, g->old_nodes, g->was_by_hand);
+    if (rc)
         LOGD(ERROR, g->domid, "Cannot restore the node affinity");
+}
 
-    libxl_bitmap_dispose(&nodemap);
+/* A move of virtual nodes has stopped half way: make its result last. */
+static void choose_present_pnodes(libxl__gc *gc, gathering *g)
+{
+    const libxl__vnodes *v = g->goal.vnodes;
+    bool superseded;
+
+    if (!is_superseded(gc, g, &superseded) && !superseded &&
+        libxl__choose_nodes(gc, g->domid,
+                            libxl__pnodes_to_mask(v->pnodes, v->nr),
+                            g->by_hand))
+        LOGD(ERROR, g->domid, "Cannot set the node affinity to the pnodes");
 }
 
 static void finish(libxl__egc *egc, gathering *g, int rc)
@@ -126,8 +198,10 @@ static void finish(libxl__egc *egc, gathering *g, int rc)
     if (moved_kb)
         xtl_progress(CTX->lg, "libxl", "Moving memory, KiB", moved_kb,
                      moved_kb);
-    if (rc && g->has_chosen && moved_kb < LEAST_MOVED_KB)
+    if (rc && (g->has_chosen || g->has_remapped) && moved_kb < LEAST_MOVED_KB)
         choose_old_nodes(gc, g);
+    else if (rc && g->has_remapped && !g->has_chosen)
+        choose_present_pnodes(gc, g);
 
     if (g->lock)
         libxl__unlock_file(g->lock);
@@ -137,66 +211,67 @@ static void finish(libxl__egc *egc, gathering *g, int rc)
     libxl__ao_complete(egc, g->ao, rc);
 }
 
-/* Only the last pass lets Xen split 2MiB pages that it cannot move whole. */
+/*
+ * Only the last pass lets Xen split 2MiB pages that it cannot move whole.  Only
+ * the first evens out, so that later ones may use whichever node has room.
+ */
 static void begin_pass(gathering *g)
 {
-    g->op = (struct xen_domctl_numa_move){
-        .max_pages = STEP_PAGES,
-        .flags = ++g->pass == PASSES ? XEN_NUMA_MOVE_SPLIT : 0,
-    };
+    g->op = (struct xen_domctl_numa_move){ .max_pages = STEP_PAGES };
+    if (++g->pass == PASSES)
+        g->op.flags = XEN_NUMA_MOVE_SPLIT;
+    else if (g->pass == 1 && g->goal.even)
+        g->op.flags = XEN_NUMA_MOVE_EVEN;
+
     g->report->in_use_memkb = g->report->no_room_memkb = 0;
+}
+
+static uint64_t clock_us(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000;
 }
 
 static uint64_t now_us(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000000) + now.tv_nsec / 1000;
+    return clock_us(CLOCK_MONOTONIC);
 }
 
-/* Sets the time of the next step, after a call that began at began_us. */
-static void pace(gathering *g, uint64_t began_us, uint64_t stall_ns)
+static void watch_dom0(libxl__gc *gc, gathering *g)
 {
-    uint64_t call_us = now_us() - began_us, period_us = 0;
-    /* A Xen that does not measure the stall pauses the domain. */
-    uint64_t stall_us = min(stall_ns / 1000, call_us);
+    xc_domaininfo_t info;
 
-    if (!g->full_speed) {
-        period_us = max(stall_us * 100 / STALL_PERCENT,
-                        call_us * 100 / CALL_PERCENT);
-        period_us = min(period_us, call_us + MOST_REST_US);
-    }
-
-    if (g->mib_per_s) {
-        uint64_t at_rate_us = g->op.copied * UINT64_C(1000000) * KB_A_PAGE /
-                              1024 / g->mib_per_s;
-
-        period_us = max(period_us, at_rate_us);
-    }
-
-    g->due_us = max(g->due_us, began_us - LATE_US) + period_us;
+    if (numa_pace_wants_dom0(&g->pace, now_us()) &&
+        xc_domain_getinfolist(CTX->xch, LIBXL_TOOLSTACK_DOMID, 1, &info) == 1)
+        numa_pace_dom0(&g->pace, now_us(),
+                       info.cpu_time / 1000 - clock_us(CLOCK_THREAD_CPUTIME_ID));
 }
 
 static int move_some(libxl__gc *gc, gathering *g)
 {
     libxl_numa_move_report *report = g->report;
-    uint64_t nodes, began_us, stall_ns;
+    uint64_t began_us, stall_ns;
+    bool superseded;
     int rc;
 
-    rc = libxl__numa_domain_nodes(gc, g->domid, &nodes);
+    rc = is_superseded(gc, g, &superseded);
     if (rc) return rc;
 
-    if (nodes != g->nodes) {
+    if (superseded) {
         LOGD(ERROR, g->domid, "The node affinity was changed meanwhile");
         return ERROR_ABORTED;
     }
+
+    watch_dom0(gc, g);
 
     began_us = now_us();
     rc = libxl__numa_move_call(gc, g->domid, &g->op, &stall_ns);
     if (rc) return rc;
 
-    pace(g, began_us, stall_ns);
+    numa_pace_call(&g->pace, began_us, now_us(), stall_ns / 1000,
+                   g->op.copied * KB_A_PAGE);
 
     report->obstacle = g->op.obstacle;
     report->moved_memkb += g->op.moved * KB_A_PAGE;
@@ -215,7 +290,7 @@ static int move_some(libxl__gc *gc, gathering *g)
     if (report->obstacle)
         return ERROR_ABORTED;
 
-    return g->new_nodes && !g->has_chosen && g->op.moved
+    return g->has_new_nodes && !g->has_chosen && !g->has_remapped && g->op.moved
            ? choose_new_nodes(gc, g) : 0;
 }
 
@@ -235,9 +310,16 @@ static int account_for(libxl__gc *gc, gathering *g, uint64_t left_kb, bool full)
     if (report->moved_memkb >= LEAST_MOVED_KB || !g->has_chosen)
         return 0;
 
+    if (g->goal.uneven_kb && g->goal.nodes != g->old_nodes) {
+        LOGD(ERROR, g->domid, "Cannot spread the memory over node(s) %s",
+             libxl__numa_nodes_text(gc, g->goal.nodes));
+        return ERROR_NOMEM;
+    }
+
     /* Do not leave the vcpus on new nodes that lack most of the memory. */
     rc = libxl__memkb_outside(gc, g->domid, 0, &all_kb);
-    if (rc || left_kb <= all_kb / 2) return rc;
+    if (rc || left_kb <= (g->has_remapped ? g->goal.vnodes_kb : all_kb) / 2)
+        return rc;
 
     LOGD(ERROR, g->domid, "Next to none of the memory could be moved: %"PRIu64
          " KiB are in use, and %"PRIu64" KiB found no free memory",
@@ -252,7 +334,7 @@ static void step(libxl__egc *egc, libxl__ev_time *ev,
     gathering *g = CONTAINER_OF(ev, *g, timer);
     libxl_numa_move_report *report = g->report;
     uint64_t left_kb, at_us;
-    bool full;
+    bool full, again;
 
     if (rc != ERROR_TIMEDOUT) goto out;
 
@@ -261,21 +343,26 @@ static void step(libxl__egc *egc, libxl__ev_time *ev,
 
     full = report->moved_memkb >= g->room_kb;
     if (full || !g->total_kb || g->op.gfn == XEN_NUMA_MOVE_DONE) {
-        rc = libxl__memkb_outside(gc, g->domid, g->nodes, &left_kb);
+        rc = libxl__move_goal_away(gc, &g->goal, &left_kb);
         if (rc) goto out;
 
-        if (full || !left_kb || g->pass == PASSES) {
+        rc = next_vnode(gc, g, &again);
+        if (rc) goto out;
+
+        if (again) {
+            g->pass = 0;
+        } else if (full || !left_kb || g->pass == PASSES) {
             rc = account_for(gc, g, left_kb, full);
             goto out;
         }
 
-        g->due_us += report->in_use_memkb ? RETRY_US : 0;
+        g->pace.due_us += report->in_use_memkb ? RETRY_US : 0;
         begin_pass(g);
     }
 
     at_us = now_us();
-    rc = libxl__ev_time_register_rel(g->ao, &g->timer, step,
-                                     (max(g->due_us, at_us) - at_us) / 1000);
+    rc = libxl__ev_time_register_rel(
+        g->ao, &g->timer, step, (max(g->pace.due_us, at_us) - at_us) / 1000);
     if (!rc) return;
 
  out:
@@ -286,6 +373,7 @@ static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
 {
     gathering *g = CONTAINER_OF(wait, *g, wait);
     STATE_AO_GC(g->ao);
+    bool again;
 
     if (rc) goto out;
 
@@ -294,12 +382,14 @@ static void claimed(libxl__egc *egc, libxl__numa_wait *wait, int rc)
      * domain gains during the move are allocated on the new nodes too.  If the
      * nodes stay the same, the choice is made only once a page has moved.
      */
-    if (g->new_nodes && g->nodes != g->old_nodes) {
+    if (g->goal.vnodes)
+        rc = next_vnode(gc, g, &again);
+    else if (g->has_new_nodes && g->goal.nodes != g->old_nodes)
         rc = choose_new_nodes(gc, g);
-        if (rc) goto out;
-    }
+    if (rc) goto out;
 
-    g->due_us = now_us();
+    begin_pass(g);
+    g->pace.due_us = now_us();
     rc = libxl__ev_time_register_rel(ao, &g->timer, step, 0);
     if (!rc) return;
 
@@ -317,38 +407,38 @@ static int check_obstacles(libxl__gc *gc, const gathering *g)
         if (rc) return rc;
         if (g->report->obstacle)
             return ERROR_ABORTED;
-    } else if (!g->new_nodes) {
+    } else if (!g->has_new_nodes) {
         return 0;
     }
 
-    rc = libxl__vcpu_obstacle(gc, g->domid, g->nodes, &reason);
+    rc = libxl__vcpu_obstacle(gc, &g->goal, &reason);
     if (rc || !reason) return rc;
 
     LOGD(ERROR, g->domid, "Not moving memory to node(s) %s, where the vcpus "
-         "cannot follow: %s", libxl__numa_nodes_text(gc, g->nodes),
+         "cannot follow: %s", libxl__numa_nodes_text(gc, g->goal.nodes),
          libxl_numa_reason_to_string(reason));
     return ERROR_INVAL;
 }
 
 static int note_old_nodes(libxl__gc *gc, gathering *g)
 {
-    bool is_explicit;
+    const libxl__vnodes *v = g->goal.vnodes;
     int rc;
 
-    rc = libxl__numa_domain_nodes(gc, g->domid, &g->old_nodes);
+    rc = libxl__nodes_as_set(gc, g->domid, &g->old_nodes);
     if (rc) return rc;
 
-    rc = libxl_domain_nodeaffinity_is_explicit(CTX, g->domid, &is_explicit);
+    rc = libxl__numa_is_by_hand(gc, g->domid, &g->was_by_hand);
     if (rc) return rc;
 
-    if (!is_explicit)
-        g->old_nodes = NUMA_ALL_NODES;
+    if (v)
+        memcpy(g->old_pnodes, v->pnodes, sizeof(g->old_pnodes));
 
-    return libxl__numa_is_by_hand(gc, g->domid, &g->was_by_hand);
+    return 0;
 }
 
-int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
-                     bool by_hand, uint32_t mib_per_s,
+int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, int vnode,
+                     libxl_bitmap *nodemap, bool by_hand, uint32_t mib_per_s,
                      libxl_numa_move_report *report_r,
                      const libxl_asyncop_how *ao_how)
 {
@@ -361,31 +451,22 @@ int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
     GCNEW(g);
     g->ao = ao;
     g->domid = domid;
-    g->mib_per_s = mib_per_s & ~LIBXL_NUMA_MOVE_FULL_SPEED;
-    g->full_speed = mib_per_s & LIBXL_NUMA_MOVE_FULL_SPEED;
+    g->pace.mib_per_s = mib_per_s & ~LIBXL_NUMA_MOVE_FULL_SPEED;
+    g->pace.full_speed = mib_per_s & LIBXL_NUMA_MOVE_FULL_SPEED;
     g->report = report_r;
     libxl__ev_time_init(&g->timer);
-    begin_pass(g);
 
     rc = libxl__lock_move(gc, domid, &g->lock);
     if (rc) goto out;
 
-    if (nodemap) {
-        rc = note_old_nodes(gc, g);
-        if (rc) goto out;
+    rc = libxl__move_goal_init(gc, domid, vnode, nodemap, &g->goal);
+    if (rc) goto out;
 
-        GCNEW(g->new_nodes);
-        g->new_nodes->size = nodemap->size;
-        g->new_nodes->map = libxl__zalloc(gc, nodemap->size);
-        libxl_bitmap_copy(ctx, g->new_nodes, nodemap);
-        g->by_hand = by_hand;
-        g->nodes = libxl__nodes_to_mask(nodemap);
-    } else {
-        rc = libxl__numa_domain_nodes(gc, domid, &g->nodes);
-        if (rc) goto out;
-    }
+    g->total_kb = g->goal.away_kb + g->goal.uneven_kb;
+    g->has_new_nodes = nodemap;
+    g->by_hand = by_hand;
 
-    rc = libxl__memkb_outside(gc, domid, g->nodes, &g->total_kb);
+    rc = nodemap ? note_old_nodes(gc, g) : 0;
     if (rc) goto out;
 
     rc = check_obstacles(gc, g);
@@ -394,11 +475,12 @@ int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, libxl_bitmap *nodemap,
     g->wait.ao = ao;
     g->wait.domid = domid;
     g->wait.poolid = LIBXL_CPUPOOL_POOLID_ANY;
-    g->wait.request.nodes = g->nodes;
+    g->wait.request.nodes = g->goal.nodes;
+    memcpy(g->wait.request.exact_kb, g->goal.need_kb, sizeof(g->goal.need_kb));
     g->wait.request.whole = true;
-    g->wait.request.memkb = g->total_kb;
+    g->wait.request.memkb = g->goal.away_kb;
     /* Borrow from dom0 only for a move to new nodes, not for gathering. */
-    g->wait.borrows = nodemap && g->nodes && g->total_kb;
+    g->wait.borrows = nodemap && g->goal.nodes && g->total_kb;
     g->wait.reservation = &g->reservation;
     g->wait.claim = claim;
     g->wait.callback = claimed;
@@ -415,8 +497,8 @@ int libxl_domain_gather_memory(libxl_ctx *ctx, uint32_t domid,
                                libxl_numa_move_report *report_r,
                                const libxl_asyncop_how *ao_how)
 {
-    return libxl__numa_move(ctx, domid, NULL, false, mib_per_s, report_r,
-                            ao_how);
+    return libxl__numa_move(ctx, domid, LIBXL__WHOLE_DOMAIN, NULL, false,
+                            mib_per_s, report_r, ao_how);
 }
 
 int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
@@ -425,8 +507,8 @@ int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
                                libxl_numa_move_report *report_r,
                                const libxl_asyncop_how *ao_how)
 {
-    return libxl__numa_move(ctx, domid, nodemap, by_hand, mib_per_s, report_r,
-                            ao_how);
+    return libxl__numa_move(ctx, domid, LIBXL__WHOLE_DOMAIN, nodemap, by_hand,
+                            mib_per_s, report_r, ao_how);
 }
 
 /*

@@ -3,7 +3,40 @@
 #ifndef LIBXL_NUMA_MOVE_H
 #define LIBXL_NUMA_MOVE_H
 
-#include "libxl_node_reach.h"
+#include "libxl_vnodes.h"
+
+/* In place of the number of a virtual node. */
+#define LIBXL__WHOLE_DOMAIN (-1)
+
+/* Where a move is to leave a domain's memory. */
+typedef struct {
+    uint32_t domid;
+    uint64_t nodes;
+    uint64_t away_kb;           /* What is not there yet. */
+
+    /* For a domain without virtual nodes that is given several nodes: */
+    bool even;                  /* Each is to have an even share. */
+    uint64_t uneven_kb;         /* What some have beyond that. */
+
+    /* For a domain with virtual nodes: */
+    libxl__vnodes *vnodes;      /* NULL without. */
+    unsigned int pnodes[VNUMA_MAX_NODES];
+    uint64_t vnodes_kb;         /* The size of those that are to move. */
+
+    /* In either case, what each node is to provide. */
+    uint64_t need_kb[NUMA_MAX_NODES];
+} libxl__move_goal;
+
+/* vnode and nodemap are as for libxl__numa_move. */
+_hidden int libxl__move_goal_init(libxl__gc *gc, uint32_t domid, int vnode,
+                                  const libxl_bitmap *nodemap,
+                                  libxl__move_goal *goal);
+/* Counts what is away now. */
+_hidden int libxl__move_goal_away(libxl__gc *gc, const libxl__move_goal *goal,
+                                  uint64_t *away_kb_r);
+/* The free memory that the move can use.  It needs goal->away_kb. */
+_hidden uint64_t libxl__move_goal_room(const libxl__move_goal *goal,
+                                       const numa_host *host);
 
 /* Calls xc_domain_numa_move_timed.  An obstacle is in *op, and is no error. */
 _hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
@@ -24,9 +57,13 @@ _hidden int libxl__lock_move(libxl__gc *gc, uint32_t domid,
  */
 _hidden int libxl__memory_obstacle(libxl__gc *gc, uint32_t domid,
                                    libxl_numa_reason *obstacle_r);
-/* What keeps all of the domain's vcpus off these nodes, if anything does. */
-_hidden int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+/* What keeps all the vcpus of the domain, or of a virtual node, from there. */
+_hidden int libxl__vcpu_obstacle(libxl__gc *gc, const libxl__move_goal *goal,
                                  libxl_numa_reason *obstacle_r);
+
+/* As libxl_domain_choose_nodeaffinity. */
+_hidden int libxl__choose_nodes(libxl__gc *gc, uint32_t domid, uint64_t nodes,
+                                bool by_hand);
 
 /* How much of the domain's memory is not on these nodes. */
 _hidden int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
@@ -34,10 +71,11 @@ _hidden int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
 
 /*
  * Implements libxl_domain_move_to_nodes or, if nodemap is NULL,
- * libxl_domain_gather_memory.  This starts an ao of its own, so it must not be
- * called from within one.
+ * libxl_domain_gather_memory.  Unless vnode is LIBXL__WHOLE_DOMAIN, only that
+ * virtual node gets a new pnode: the one in nodemap.  This starts an ao of its
+ * own, so it must not be called from within one.
  */
-_hidden int libxl__numa_move(libxl_ctx *ctx, uint32_t domid,
+_hidden int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, int vnode,
                              libxl_bitmap *nodemap, bool by_hand,
                              uint32_t mib_per_s,
                              libxl_numa_move_report *report_r,

@@ -91,31 +91,6 @@ int libxl__memory_obstacle(libxl__gc *gc, uint32_t domid,
     return 0;
 }
 
-int libxl__vcpu_obstacle(libxl__gc *gc, uint32_t domid, uint64_t nodes,
-                         libxl_numa_reason *obstacle_r)
-{
-    libxl__node_reach reach;
-    int rc;
-
-    rc = libxl__read_node_reach(gc, domid, &reach);
-    if (rc) return rc;
-
-    /*
-     * If none of the nodes has a CPU, no affinity or cpupool could put a vcpu
-     * there.  Such a move is allowed.
-     */
-    if ((nodes & reach.any.nodes) || !(nodes & reach.with_cpus))
-        *obstacle_r = LIBXL_NUMA_REASON_NONE;
-    else if (!(nodes & reach.in_pool))
-        *obstacle_r = LIBXL_NUMA_REASON_CPUPOOL;
-    else if (!(nodes & reach.any.allowed))
-        *obstacle_r = LIBXL_NUMA_REASON_PINNED;
-    else
-        *obstacle_r = LIBXL_NUMA_REASON_SOFT_AFFINITY;
-
-    return 0;
-}
-
 int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
                          uint64_t *memkb_r)
 {
@@ -208,7 +183,7 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
                             libxl_numa_move_check *check_r)
 {
     GC_INIT(ctx);
-    uint64_t nodes = libxl__nodes_to_mask(nodemap);
+    libxl__move_goal *goal;
     numa_host *host;
     int rc;
 
@@ -224,14 +199,17 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
         rc = migration_obstacle(gc, domid, &check_r->obstacle);
     if (rc || check_r->obstacle) goto out;
 
-    rc = libxl__vcpu_obstacle(gc, domid, nodes, &check_r->obstacle);
-    if (rc || check_r->obstacle) goto out;
-
-    rc = libxl__memkb_outside(gc, domid, nodes, &check_r->need_memkb);
+    GCNEW(goal);
+    rc = libxl__move_goal_init(gc, domid, LIBXL__WHOLE_DOMAIN, nodemap, goal);
     if (rc) goto out;
 
+    rc = libxl__vcpu_obstacle(gc, goal, &check_r->obstacle);
+    if (rc || check_r->obstacle) goto out;
+
+    check_r->need_memkb = goal->away_kb;
+
     /* A migration makes a second copy of all of the memory. */
-    if (check_r->by_migration && check_r->need_memkb) {
+    if (check_r->by_migration && (goal->away_kb || goal->uneven_kb)) {
         rc = libxl__memkb_outside(gc, domid, 0, &check_r->need_memkb);
         if (rc) goto out;
     }
@@ -244,9 +222,12 @@ int libxl_domain_check_move(libxl_ctx *ctx, uint32_t domid,
     rc = libxl__numa_add_dom0_memory(gc, host);
     if (rc) goto out;
 
-    check_r->free_memkb = numa_free_kb(host, nodes);
+    check_r->free_memkb = libxl__move_goal_room(goal, host);
     if (check_r->free_memkb < check_r->need_memkb)
         check_r->obstacle = LIBXL_NUMA_REASON_NO_ROOM;
+    else if (!check_r->by_migration)
+        check_r->need_memkb = min(check_r->need_memkb + goal->uneven_kb,
+                                  check_r->free_memkb);
 
  out:
     GC_FREE;

@@ -31,9 +31,10 @@ int libxl__numa_adopt(libxl__gc *gc, libxl_domain_build_info *info)
             "affinity and placing it afresh", absent);
         libxl_bitmap_dispose(&info->nodemap);
         libxl_bitmap_init(&info->nodemap);
-        libxl_defbool_set(&info->numa_placement,
-                          !info->num_vcpu_soft_affinity &&
-                          !info->num_vnuma_nodes);
+        /* With vNUMA, numa_placement says who is to choose the pnodes. */
+        if (!info->num_vnuma_nodes)
+            libxl_defbool_set(&info->numa_placement,
+                              !info->num_vcpu_soft_affinity);
     }
 
     return 0;

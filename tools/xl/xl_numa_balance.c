@@ -40,6 +40,14 @@ static void print_domain(const char *before, uint32_t domid)
     free(name);
 }
 
+static void print_subject(const char *before, const libxl_numa_balance_event *e)
+{
+    fputs(before, stdout);
+    if (e->is_vnode)
+        printf("virtual node %u of ", e->vnode);
+    print_domain("", e->domid);
+}
+
 static const char *why_left_alone(libxl_numa_reason obstacle)
 {
     switch (obstacle) {
@@ -93,7 +101,7 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_MOVE:
     case LIBXL_NUMA_BALANCE_EVENT_KIND_SWAP:
-        print_domain(moving, e->domid);
+        print_subject(moving, e);
         printf(" from node %u to node %u", e->from_node, e->node);
         if (e->kind == LIBXL_NUMA_BALANCE_EVENT_KIND_SWAP)
             print_domain(", which lacks free memory, in exchange for ",
@@ -104,19 +112,19 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_GATHER:
-        print_domain(run->dry_run ? "Would gather " : "Gathering ", e->domid);
+        print_subject(run->dry_run ? "Would gather " : "Gathering ", e);
         printf(": %"PRIu64" MiB are outside its nodes, which now have room\n",
                e->memkb / 1024);
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_UNITE:
-        print_domain(moving, e->domid);
+        print_subject(moving, e);
         printf(" from several nodes to node %u, which now has room for all of "
                "it\n", e->node);
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_MAKE_ROOM:
-        print_domain(moving, e->domid);
+        print_subject(moving, e);
         printf(" from node %u to node %u", e->from_node, e->node);
         print_domain(": it is idle, and its memory is needed for ",
                      e->other_domid);
@@ -124,7 +132,7 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
         break;
 
     case LIBXL_NUMA_BALANCE_EVENT_KIND_RESCUE:
-        print_domain(moving, e->domid);
+        print_subject(moving, e);
         printf(" to node %u: its cpupool has no CPU on its own nodes\n",
                e->node);
         break;

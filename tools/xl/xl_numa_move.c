@@ -37,7 +37,8 @@ const char *obstacle_text(libxl_numa_reason obstacle)
         [LIBXL_NUMA_REASON_DYING] = "it is being destroyed",
         [LIBXL_NUMA_REASON_CONTROL] = "it is the control domain",
         [LIBXL_NUMA_REASON_PASSTHROUGH] = "it has passthrough enabled",
-        [LIBXL_NUMA_REASON_VNUMA] = "it has vNUMA",
+        [LIBXL_NUMA_REASON_VNUMA] =
+            "it has vNUMA that this hypervisor does not follow",
         [LIBXL_NUMA_REASON_BUILDING] = "it is still being built",
         [LIBXL_NUMA_REASON_LOG_DIRTY] =
             "it is being migrated or checkpointed",

@@ -129,6 +129,34 @@ static int log_dirty(const long *arg, int nr)
                              NULL, 0);
 }
 
+/*
+ * DOMID GFN PAGES: take the pages away and give them back, one by one, as a
+ * balloon driver does.
+ */
+static int reballoon(const long *arg, int nr)
+{
+    xen_pfn_t gfns[arg[2]];
+
+    for ( long i = 0; i < arg[2]; i++ )
+        gfns[i] = arg[1] + i;
+
+    return xc_domain_decrease_reservation_exact(xch, arg[0], arg[2], 0, gfns) ||
+           xc_domain_populate_physmap_exact(xch, arg[0], arg[2], 0, 0, gfns);
+}
+
+/*
+ * DOMID VNODE PNODE: give a domain of two vCPUs one virtual node, whose range
+ * has that number, with nothing checked.
+ */
+static int raw_vnuma(const long *arg, int nr)
+{
+    xen_vmemrange_t range = { .end = 32 << 20, .nid = arg[1] };
+    unsigned int distance = 10, of_vcpu[2] = { 0 }, pnode = arg[2];
+
+    return xc_domain_setvnuma(xch, arg[0], 1, 1, 2, &range, &distance, of_vcpu,
+                              &pnode);
+}
+
 /* DOMID REASON */
 static int shut_down(const long *arg, int nr)
 {
@@ -455,6 +483,8 @@ int main(int argc, char **argv)
         { "peek", peek, 2 },
         { "time-copy", time_copy, 0 },
         { "adopt", adopt, 1 },
+        { "reballoon", reballoon, 3 },
+        { "raw-vnuma", raw_vnuma, 3 },
         { "log-dirty", log_dirty, 1 },
         { "raw-set", raw_set, 4 },
         { "mark", mark, 1 },

@@ -183,6 +183,16 @@ static int create(void)
     info->cmdline = strdup(loads[below(ARRAY_SIZE(loads))]);
     info->max_memkb = GUEST_MIB << 10;
     info->max_vcpus = 2 + below(2);
+#ifdef LIBXL_HAVE_AUTO_VNUMA
+    /* One in three is wide: it has more vCPUs than a node has cores. */
+    if ( !below(3) )
+    {
+        info->max_vcpus = nr_cpus / nr_nodes + 1;
+        libxl_cpu_bitmap_alloc(ctx, &info->avail_vcpus, info->max_vcpus);
+        libxl_bitmap_set_any(&info->avail_vcpus);
+        libxl_domain_config_set_auto_vnuma(ctx, &config, false);
+    }
+#endif
 
     rc = libxl_domain_create_new(ctx, &config, &domid, NULL, NULL) ?:
          xc_domain_setmaxmem(xch, domid, (GUEST_MIB + 8) << 10) ?:
@@ -249,7 +259,7 @@ static int debug_key(void)
 static int read_figures(void)
 {
     uint64_t figures[8];
-    unsigned int scope = below(XEN_NUMA_SCOPE_FREE_PAGES + 1);
+    unsigned int scope = below(8);
 
     return xc_domain_numa_stats(xch, any_domain(), scope,
                                 scope == XEN_NUMA_SCOPE_VCPU ? below(2) : 0,
@@ -266,6 +276,22 @@ static int move_memory(void)
 
     return xc_domain_node_setaffinity(xch, domid, (uint8_t *)&nodes) ||
            libxl_domain_gather_memory(ctx, domid, 0, &report, NULL) ||
+           !report.moved_memkb;
+}
+#endif
+
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+static int move_vnodes(void)
+{
+    uint8_t nodes = 1 << below(nr_nodes) | 1 << below(nr_nodes);
+    libxl_bitmap map = { .size = 1, .map = &nodes };
+    libxl_numa_move_report report;
+    uint32_t domid = any_guest();
+
+    return xc_domain_numa_stats(xch, domid, XEN_NUMA_SCOPE_PNODES, 0, NULL,
+                                0) <= 0 ||
+           libxl_domain_move_to_nodes(ctx, domid, &map, false, 0, &report,
+                                      NULL) ||
            !report.moved_memkb;
 }
 #endif
@@ -296,6 +322,9 @@ static const struct {
 #endif
 #ifdef LIBXL_HAVE_NUMA_MOVE
     { "move", move_memory, 15 },
+#endif
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+    { "move-vnodes", move_vnodes, 40 },
 #endif
 };
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The load guest: a 32-bit PVH kernel without paging, whose vCPUs do nothing
- * but work units (see work.h).
+ * but work units (see work.h).  If it has virtual nodes, each vCPU keeps to the
+ * memory of its own.
  *
  * Command line:
  *   id=N                  The ledger counts it as guest N.
@@ -13,16 +14,36 @@
 
 static uint32_t id, burst, sleep_ms, flicker, nr_pages;
 
+#define MOST_VNODES 8
+
+static xen_vmemrange_t ranges[MOST_VNODES];
+static unsigned int vnode_of[WORK_VCPUS], distances[MOST_VNODES * MOST_VNODES];
+static xen_vnuma_topology_info_t topology = {
+    .domid = DOMID_SELF,
+    .nr_vnodes = MOST_VNODES, .nr_vcpus = WORK_VCPUS,
+    .nr_vmemranges = MOST_VNODES,
+    .vdistance.h = { distances }, .vcpu_to_vnode.h = { vnode_of },
+    .vmemrange.h = { ranges },
+};
+
 static REGPARM void work(uint32_t vcpu)
 {
     uint32_t slot = id * WORK_VCPUS + vcpu, random = slot * 2654435761u + 1;
+    uint32_t first = FIRST_PAGE, end = nr_pages;
+
+    for ( uint32_t i = 0; i < MOST_VNODES; i++ )
+        if ( ranges[i].end && ranges[i].nid == vnode_of[vcpu] )
+        {
+            first = ranges[i].start / PAGE_SIZE ?: FIRST_PAGE;
+            end = ranges[i].end / PAGE_SIZE;
+        }
 
     for ( uint32_t done = 1; ; done++ )
     {
         uint32_t page;
 
         random = random * 1664525 + 1013904223;
-        page = FIRST_PAGE + (random >> 8) % (nr_pages - FIRST_PAGE);
+        page = first + (random >> 8) % (end - first);
         work_unit(page, slot);
 
         if ( flicker && !vcpu && !(done % flicker) )
@@ -58,6 +79,9 @@ static REGPARM void boot(const struct hvm_start_info *start)
 
     if ( (domctl.cmd = option(line, "domctl=")) )
         id = -hypercall(__HYPERVISOR_domctl, (uint32_t)&domctl, 0, 0);
+
+    hypercall(__HYPERVISOR_memory_op, XENMEM_get_vnumainfo, (uint32_t)&topology,
+              0);
 
     run_everywhere(work);
 }

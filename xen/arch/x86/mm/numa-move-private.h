@@ -15,8 +15,14 @@ struct move {
     struct domain *d;
     struct p2m_domain *p2m;
     struct xen_domctl_numa_move *op;
-    nodemask_t home;
     s_time_t stall;     /* How long the average running vCPU has waited. */
+
+    /*
+     * The nodes where the pages at hand may stay, and the one that the others
+     * go to.  NUMA_NO_NODE stands for any node of the node affinity.
+     */
+    nodemask_t home;
+    nodeid_t target;
 
     /*
      * The chunk, as survey() last saw it.  A plain page is ordinary writable
@@ -40,8 +46,9 @@ static inline bool is_away(const struct move *m, const struct page_info *pg)
 static inline struct page_info *alloc_at_home(struct move *m,
                                               unsigned int order)
 {
-    return alloc_domheap_pages(m->d, order, MEMF_no_owner | MEMF_exact_node |
-                                            MEMF_no_dma | MEMF_no_scrub);
+    return alloc_domheap_pages(m->d, order,
+                               MEMF_no_owner | MEMF_node(m->target) |
+                               MEMF_exact_node | MEMF_no_dma | MEMF_no_scrub);
 }
 
 static inline void free_spare_pages(struct page_list_head *spare)
@@ -85,6 +92,9 @@ static inline bool freeze(struct page_info *pg)
 
     return false;
 }
+
+/* Set m->home and m->target for the chunk at @gfn. */
+void numa_move_aim(struct move *m, unsigned long gfn);
 
 /* Look at up to 2MiB each of the PoD cache's superpages and single pages. */
 void numa_move_pod_cache(struct move *m);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Moving a running domain's pages to the nodes of its node affinity.
+ * Moving a running domain's pages to the nodes of its node affinity, or to the
+ * pnodes of its virtual nodes.
  *
  * The unit of work is a chunk, an aligned 2MiB of the guest's address space.
  * New pages are allocated first, without an owner.  Then, with the p2m locked,
@@ -46,6 +47,7 @@
 #include <xen/ioreq.h>
 #include <xen/sched.h>
 #include <xen/vm_event.h>
+#include <xen/vnodes.h>
 
 #include <asm/hvm/nestedhvm.h>
 #include <asm/mem_paging.h>
@@ -75,7 +77,7 @@ static unsigned int obstacle(const struct domain *d)
         return XEN_NUMA_OBSTACLE_CONTROL;
     if ( is_iommu_enabled(d) || cache_flush_permitted(d) )
         return XEN_NUMA_OBSTACLE_PASSTHROUGH;
-    if ( d->vnuma )
+    if ( d->vnuma && !domain_vnodes(d) )
         return XEN_NUMA_OBSTACLE_VNUMA;
     if ( d->outstanding_pages )
         return XEN_NUMA_OBSTACLE_BUILDING;
@@ -419,6 +421,7 @@ static void move_next_chunk(struct move *m)
 
     m->gfn = p2m_skip_holes(m->p2m, m->op->gfn) & ~(CHUNK_PAGES - 1UL);
     m->away = 0;
+    numa_move_aim(m, m->gfn);
     if ( m->gfn <= m->p2m->max_mapped_pfn )
         survey(m, 0, CHUNK_PAGES);
 
@@ -463,6 +466,7 @@ static void step(struct move *m)
 
     if ( op->gfn - POD_CACHE_GFN < ACCESS_ONCE(m->p2m->pod.count) )
     {
+        numa_move_aim(m, op->gfn);
         numa_move_pod_cache(m);
         op->gfn += CHUNK_PAGES;
         return;
@@ -482,7 +486,8 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     unsigned int most = min(op->max_pages, CALL_PAGES);
     struct move *m;
 
-    if ( (op->flags & ~XEN_NUMA_MOVE_SPLIT) || (op->gfn & (CHUNK_PAGES - 1)) )
+    if ( (op->flags & ~(XEN_NUMA_MOVE_SPLIT | XEN_NUMA_MOVE_EVEN)) ||
+         (op->gfn & (CHUNK_PAGES - 1)) )
         return -EINVAL;
 
     op->copied = op->moved = op->moved_large = op->in_use = op->no_room = 0;
@@ -498,7 +503,6 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     m->d = d;
     m->p2m = p2m_get_hostp2m(d);
     m->op = op;
-    m->home = d->node_affinity;
     INIT_PAGE_LIST_HEAD(&m->replaced);
 
     do {

@@ -1,0 +1,329 @@
+"""Virtual NUMA: `vnuma="auto"`, and what becomes of virtual nodes afterwards."""
+
+import base64
+import gzip
+import json
+import struct
+import textwrap
+
+import pytest
+
+from tests.bench import wide
+from tests.lab import xl
+from tests.lab.shapes import SHAPES
+
+# Each node of the crossed host has two cores. Nodes 0 and 2 are near, and so are 1 and 3.
+WIDE = {"vcpus": 4, "memory": 16, "vnuma": "auto"}
+BY_HAND = [
+    ["pnode=3", "size=8", "vcpus=0-1", "vdistances=10,21"],
+    ["pnode=2", "size=8", "vcpus=2-3", "vdistances=21,10"],
+]
+VNUMA_RECORD = struct.pack("<I", 20000)
+
+
+@pytest.fixture
+def host(lab):
+    return lab("crossed", extras=("stock-xl",))
+
+
+def layout(host, **settings):
+    return json.loads(xl.place(host, "-j", **WIDE | settings))["vnodes"]
+
+
+def assert_at_home(host, pnodes):
+    """By the ledger, which does not ask Xen. The guest has two vCPUs on each virtual node."""
+    assert xl.pnodes(host, "g1") == pnodes
+    work = xl.settled(host, 1)
+    for vcpu in range(2 * len(pnodes)):
+        assert work.of(1, vcpu).pages_on(pnodes[vcpu // 2]) == 1
+    if len(set(pnodes)) == len(pnodes):
+        assert work.of(1).local > 0.9
+
+
+def download(host):
+    return gzip.decompress(base64.b64decode(host.run("gzip -1 </tmp/guest.img | base64")))
+
+
+def upload(host, image):
+    host.run(": >/tmp/text")
+    for line in textwrap.wrap(base64.b64encode(gzip.compress(image)).decode(), 3000):
+        host.run(f"echo {line} >>/tmp/text")
+    host.run("base64 -d /tmp/text | gunzip >/tmp/guest.img")
+
+
+class TestCreation:
+    def test_a_wide_guest_gets_the_layout_that_was_foretold_and_runs_locally(self, host):
+        foretold = layout(host)
+        first, second = (vnode["node"] for vnode in foretold)
+        assert f"Virtual node 1: node {second}, 8 MiB, VCPUs 2-3, distances 11,10" in xl.place(
+            host, **WIDE
+        )
+
+        xl.create(host, 1, **WIDE)
+
+        assert_at_home(host, [first, second])
+        listed = xl.listed(host, "g1")
+        assert [v["vcpus"] for v in listed["vnodes"]] == [v["vcpus"] for v in foretold]
+        assert [v["memkb"][v["node"]] for v in listed["vnodes"]] == pytest.approx([8192] * 2, abs=8)
+        assert listed["local_percent"] > 90
+        assert host.run("xl numa-list g1").splitlines()[1].endswith(f" {first},{second}")
+
+    def test_an_hvm_guest_gets_them_on_the_nodes_that_it_names(self, host):
+        xl.create(host, 1, flags="-p", **WIDE | xl.HVM | {"memory": 64}, node_affinity="1-2")
+
+        vnodes = xl.listed(host, "g1")["vnodes"]
+        assert [[node for node, kb in enumerate(v["memkb"]) if kb] for v in vnodes] == [[1], [2]]
+
+    def test_shares_follow_free_memory_and_include_offline_vcpus(self, host):
+        xl.create(host, 9, flags="-p", node_affinity=2, memory=xl.free_mib(host)[2] - 70)
+
+        first, second = layout(host, node_affinity="1-2", vcpus=3, maxvcpus=6, memory=300)
+
+        assert (first["vcpus"], second["vcpus"]) == ([0, 1, 3], [2, 4, 5])
+        assert 40 * 1024 < second["size_memkb"] < 70 * 1024
+        assert first["size_memkb"] + second["size_memkb"] == 300 * 1024
+
+    @pytest.mark.parametrize(
+        ("settings", "count"),
+        [
+            ({"vnuma": " Auto "}, 2),
+            ({"vnuma": ["auto"]}, 2),
+            ({"vnuma": "none"}, 0),
+            ({"vnuma": []}, 0),
+            ({"vnuma": None}, 0),
+            ({"vcpus": 2}, 0),
+        ],
+    )
+    def test_only_a_wide_guest_that_asks_gets_them(self, host, settings, count):
+        assert len(layout(host, **settings)) == count
+
+    @pytest.mark.parametrize(
+        ("settings", "why"),
+        [
+            ({"type": "pv"}, 'vnuma="auto" cannot work with type="pv"'),
+            ({"maxmem": 32}, 'vnuma="auto" cannot work with memory= below maxmem='),
+            ({"cpus_soft": "0-3"}, 'vnuma="auto" cannot work with cpus_soft='),
+            ({"vnuma": "atuo"}, 'Invalid vnuma: "atuo"'),
+            ({"vnuma": BY_HAND, "memory": 12}, "memory= is below maxmem="),
+        ],
+    )
+    def test_what_cannot_work_is_refused(self, host, settings, why):
+        result = xl.attempt(host, **WIDE | settings)
+
+        assert (result.status != 0, why in result.err) == (True, True)
+        assert xl.domains(host) == []
+
+    def test_the_hosts_default_yields_to_a_guest_that_cannot_have_it(self, host):
+        host.run("cp /etc/xen/xl.conf /tmp; echo 'vnuma=\"auto\"' >>/etc/xen/xl.conf")
+        try:
+            xl.create(host, 1, flags="-p", vcpus=4)
+            xl.create(host, 2, flags="-p", vcpus=4, vnuma="none")
+            result = xl.attempt(host, 3, vcpus=4, maxmem=64)
+        finally:
+            host.run("cp /tmp/xl.conf /etc/xen")
+
+        assert [len(xl.pnodes(host, f"g{guest}")) for guest in (1, 2, 3)] == [2, 0, 0]
+        assert "Leaving out" in result.err
+        assert "memory= below maxmem=" in result.err
+
+    @pytest.mark.slow
+    def test_a_ballooned_dom0_gives_each_node_its_share(self, lab):
+        host = lab(SHAPES["two-socket"].with_memory(1400, 1400), ballooned=True, reuse=False)
+
+        xl.create(host, 1, flags="-p", **WIDE | {"vcpus": 6, "memory": 256})
+
+        shares = [v["memkb"][v["node"]] / 1024 for v in xl.listed(host, "g1")["vnodes"]]
+        assert shares == pytest.approx([128, 128], abs=4)
+
+    def test_on_stock_xen_soft_affinities_stand_in(self, lab):
+        host = lab(xen="stock", sched="credit")
+
+        xl.create(host, 1, **WIDE | {"vcpus": 6})
+
+        assert [v.affinity.split(" / ")[1] for v in xl.vcpu_list(host, "g1")] == [
+            *["0-3"] * 3,
+            *["4-7"] * 3,
+        ]
+        assert xl.settled(host).local > 0.9
+
+    @pytest.mark.slow
+    def test_linux_sees_the_layout_and_its_bound_pages_are_on_those_nodes(self, lab):
+        extras, settings = wide.LINUX["PVH"]
+
+        figures = dict(wide.linux(lab("crossed", extras=extras), settings))
+
+        assert (figures["has the layout"], figures["pages on the node"]) == (True, 1)
+
+
+class TestLasting:
+    def test_ballooned_pages_come_back_on_their_node(self, host):
+        xl.create(host, 1, flags="-p", **WIDE, node_affinity="1-2")
+        before = xl.listed(host, "g1")["vnodes"]
+
+        host.run("labctl reballoon $(xl domid g1) 1024 2048; xl unpause g1")
+
+        assert xl.listed(host, "g1")["vnodes"] == before
+        assert_at_home(host, [1, 2])
+
+    def test_a_change_of_cpupool_keeps_the_homes(self, lab):
+        host = lab("crossed", reuse=False)
+        xl.create(host, 1, **WIDE, node_affinity="2-3")
+
+        host.run(
+            "xl cpupool-cpu-remove Pool-0 2-7 &&"
+            "xl cpupool-create 'name=\"p\"' 'cpus=\"2-7\"' && xl cpupool-migrate g1 p"
+        )
+
+        assert_at_home(host, [2, 3])
+
+    @pytest.mark.parametrize("vnuma", ["auto", BY_HAND], ids=["auto", "by-hand"])
+    def test_a_migration_keeps_the_topology(self, host, vnuma):
+        xl.create(host, 1, **WIDE | {"vnuma": vnuma})
+
+        host.run(xl.migrate_command("g1"))
+
+        pnodes = xl.pnodes(host, "g1")
+        assert len(set(pnodes)) == 2
+        assert_at_home(host, pnodes if vnuma == "auto" else [3, 2])
+
+    @pytest.mark.parametrize(
+        ("vnuma", "shape", "pnodes"),
+        [
+            (BY_HAND, "two-socket", 1),
+            pytest.param("auto", "two-socket", 1, marks=pytest.mark.slow),
+            pytest.param(BY_HAND, "flat", 1, marks=pytest.mark.slow),
+        ],
+    )
+    def test_a_host_with_fewer_nodes_maps_them_afresh(self, lab, host, vnuma, shape, pnodes):
+        xl.create(host, 1, **WIDE | {"vnuma": vnuma})
+        xl.save(host, "g1")
+        smaller = lab(shape)
+        upload(smaller, download(host))
+
+        smaller.run("xl restore -e /tmp/guest.img")
+
+        vnodes = xl.listed(smaller, "g1")["vnodes"]
+        assert [vnode["vcpus"] for vnode in vnodes] == [[0, 1], [2, 3]]
+        assert len({vnode["node"] for vnode in vnodes}) == pnodes
+        assert xl.settled(smaller, 1).of(1).local > 0.9
+
+    def test_a_ballooned_guest_restores_where_its_virtual_nodes_fit(self, host):
+        xl.create(host, 1, **WIDE | {"vnuma": BY_HAND})
+        host.run("xenstore-write /local/domain/$(xl domid g1)/memory/target 16000")
+        xl.save(host, "g1")
+        xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3])
+
+        result = host.attempt("xl restore -e /tmp/guest.img")
+
+        assert (result.status, "lacks memory on node 3" in result.err) == (0, True)
+        assert_at_home(host, xl.pnodes(host, "g1"))
+
+    def test_a_receiver_without_the_series_refuses_and_the_guest_runs_on(self, host):
+        xl.create(host, 1, **WIDE, node_affinity="1-2")
+
+        result = host.attempt(xl.migrate_command("g1", "LD_LIBRARY_PATH=/stock /stock/xl"))
+
+        assert (result.status != 0, "Unrecognised record" in result.err) == (True, True)
+        assert xl.domains(host) == ["g1"]
+        assert_at_home(host, [1, 2])
+
+    @pytest.mark.parametrize("offset", [8, 12, 40, 88])
+    def test_a_damaged_record_is_refused(self, host, offset):
+        """The counts of virtual nodes and of ranges, a range's virtual node, and a vCPU's."""
+        xl.create(host, 1, **WIDE)
+        xl.save(host, "g1")
+        head = base64.b64decode(host.run("head -c 8192 /tmp/guest.img | base64"))
+        at = head.index(VNUMA_RECORD, head.index(b"LibxlFmt")) + offset
+        host.run(f"printf c | dd of=/tmp/guest.img bs=1 seek={at} conv=notrunc")
+
+        result = host.attempt("xl restore -e /tmp/guest.img")
+
+        assert (result.status != 0, "vNUMA record is damaged" in result.err) == (True, True)
+        assert xl.domains(host) == []
+
+
+class TestMoving:
+    def test_only_the_virtual_node_that_must_moves(self, host):
+        xl.create(host, 1, **WIDE, node_affinity="1-2")
+
+        outcome = json.loads(host.run("xl numa-move -j g1 2-3"))
+
+        assert outcome["moved_memkb"] == pytest.approx(8192, abs=256)
+        assert_at_home(host, [3, 2])
+        assert xl.listed(host, "g1")["nodes"] == [2, 3]
+
+    def test_virtual_nodes_share_a_node_and_part_again(self, host):
+        xl.create(host, 1, **WIDE, node_affinity="1-2")
+
+        host.run("xl numa-move g1 3")
+        assert xl.pnodes(host, "g1") == [3, 3]
+        assert xl.share_on(host, "g1", 3) > 0.98
+
+        host.run("xl numa-move g1 1,3")
+        assert_at_home(host, [3, 1])
+
+    def test_pnodes_that_were_written_by_hand_are_stored_as_moved(self, host):
+        xl.create(host, 1, **WIDE | {"vnuma": BY_HAND})
+
+        host.run("xl numa-move g1 1-2")
+
+        assert_at_home(host, [1, 2])
+        (domain,) = json.loads(host.run("xl list -l g1"))
+        assert [v["pnode"] for v in domain["config"]["b_info"]["vnuma_nodes"]] == [1, 2]
+
+    @pytest.mark.parametrize(
+        ("settings", "why"), [({}, "are free"), ({"cpus": "node:1,node:2"}, "pinning")]
+    )
+    def test_a_move_that_one_virtual_node_cannot_make_changes_nothing(self, host, settings, why):
+        xl.create(host, 1, flags="-p", **WIDE | {"memory": 64}, node_affinity="1-2", **settings)
+        if not settings:
+            xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3] - 16)
+            xl.create(host, 8, flags="-p", node_affinity=0, memory=xl.free_mib(host)[0] - 24)
+
+        result = host.attempt("xl numa-move g1 0,3")
+
+        assert (result.status, why in result.err) == (1, True)
+        assert (xl.pnodes(host, "g1"), xl.listed(host, "g1")["nodes"]) == ([1, 2], [1, 2])
+
+    def test_local_counts_by_virtual_node_and_the_balancer_fetches_the_memory(self, host):
+        xl.create(host, 1, flags="-p", **WIDE, node_affinity="1-2")
+
+        host.run("xl node-affinity g1 2-3; xl unpause g1")
+
+        assert xl.settled(host, 2).of(1).local == pytest.approx(0.5, abs=0.12)
+        assert xl.listed(host, "g1")["local_percent"] == pytest.approx(50, abs=8)
+        assert "Gathering virtual node 0 of" in host.run("xl numa-balance -i 1")
+        assert_at_home(host, [3, 2])
+
+    def test_a_move_back_to_the_memory_copies_next_to_nothing(self, host):
+        xl.create(host, 1, **WIDE, node_affinity="1-2")
+        host.run("xl node-affinity g1 0,3")
+
+        outcome = json.loads(host.run("xl numa-move -j g1 1-2"))
+
+        assert outcome["moved_memkb"] < 256
+        assert_at_home(host, [1, 2])
+
+    def test_the_balancer_moves_one_virtual_node_off_a_crowded_node(self, host):
+        xl.create_automatic(host, [1], "1-2", **WIDE)
+        xl.create(host, 2, node_affinity=2, memory=8)
+        host.run("xl unpause g1")
+
+        out = host.run("xl numa-balance -i 1")
+
+        assert "Moving virtual node 1 of" in out
+        first, second = xl.pnodes(host, "g1")
+        assert (first, second in (0, 3)) == (1, True)
+        assert_at_home(host, [first, second])
+        listed = xl.listed(host, "g1")
+        assert (listed["nodes"], listed["by_hand"]) == (sorted([first, second]), False)
+
+    @pytest.mark.parametrize("vnuma", ["auto", None])
+    def test_a_topology_that_comes_too_late_is_not_followed(self, host, vnuma):
+        xl.create(host, 1, vnuma=vnuma, node_affinity="1-2")
+
+        host.run("labctl raw-vnuma $(xl domid g1) 7 63")
+
+        assert xl.pnodes(host, "g1") == []
+        assert "does not follow" in host.attempt("xl numa-move g1 3").err
+        assert xl.settled(host).ran_on(1, 2) > 0.9
