@@ -3,7 +3,6 @@
 import base64
 import gzip
 import json
-import struct
 import textwrap
 
 import pytest
@@ -18,7 +17,6 @@ BY_HAND = [
     ["pnode=3", "size=8", "vcpus=0-1", "vdistances=10,21"],
     ["pnode=2", "size=8", "vcpus=2-3", "vdistances=21,10"],
 ]
-VNUMA_RECORD = struct.pack("<I", 20000)
 
 
 @pytest.fixture
@@ -40,7 +38,10 @@ def assert_at_home(host, pnodes):
         assert work.of(1).local > 0.9
 
 
-def download(host):
+def save_small(host):
+    """The pages that the guest does not need are cleared, so that its image packs well."""
+    host.run("id=$(xl domid g1); labctl wipe $id 0 256; labctl wipe $id 320 3776")
+    xl.save(host, "g1")
     return gzip.decompress(base64.b64decode(host.run("gzip -1 </tmp/guest.img | base64")))
 
 
@@ -196,9 +197,8 @@ class TestLasting:
     )
     def test_a_host_with_fewer_nodes_maps_them_afresh(self, lab, host, vnuma, shape, pnodes):
         xl.create(host, 1, **WIDE | {"vnuma": vnuma})
-        xl.save(host, "g1")
         smaller = lab(shape)
-        upload(smaller, download(host))
+        upload(smaller, save_small(host))
 
         smaller.run("xl restore -e /tmp/guest.img")
 
@@ -218,28 +218,33 @@ class TestLasting:
         assert (result.status, "lacks memory on node 3" in result.err) == (0, True)
         assert_at_home(host, xl.pnodes(host, "g1"))
 
-    def test_a_receiver_without_the_series_refuses_and_the_guest_runs_on(self, host):
-        xl.create(host, 1, **WIDE, node_affinity="1-2")
+    @pytest.mark.parametrize(
+        "vnuma", ["auto", pytest.param(BY_HAND, marks=pytest.mark.slow)], ids=["auto", "by-hand"]
+    )
+    def test_a_receiver_without_the_series_runs_the_guest(self, host, vnuma):
+        xl.create(host, 1, **WIDE | {"vnuma": vnuma})
 
-        result = host.attempt(xl.migrate_command("g1", "LD_LIBRARY_PATH=/stock /stock/xl"))
+        host.run(xl.migrate_command("g1", "LD_LIBRARY_PATH=/stock /stock/xl"))
 
-        assert (result.status != 0, "Unrecognised record" in result.err) == (True, True)
-        assert xl.domains(host) == ["g1"]
-        assert_at_home(host, [1, 2])
+        assert (xl.domains(host), xl.pnodes(host, "g1")) == (["g1"], [])
+        assert sorted(xl.settled(host).by("vcpu")) == [0, 1, 2, 3]
 
-    @pytest.mark.parametrize("offset", [8, 12, 40, 88])
-    def test_a_damaged_record_is_refused(self, host, offset):
-        """The counts of virtual nodes and of ranges, a range's virtual node, and a vCPU's."""
-        xl.create(host, 1, **WIDE)
+    def test_a_damaged_topology_is_refused(self, host):
+        """The magic, the counts of virtual nodes and ranges, a range's virtual node, and a vCPU's."""
+        xl.create(host, 1, **WIDE | {"memory": 8})
         xl.save(host, "g1")
         head = base64.b64decode(host.run("head -c 8192 /tmp/guest.img | base64"))
-        at = head.index(VNUMA_RECORD, head.index(b"LibxlFmt")) + offset
-        host.run(f"printf c | dd of=/tmp/guest.img bs=1 seek={at} conv=notrunc")
 
-        result = host.attempt("xl restore -e /tmp/guest.img")
+        for offset in (0, 4, 8, 32, 80):
+            at = head.index(b"vNUM") + offset
+            result = host.attempt(
+                "cp /tmp/guest.img /tmp/bad.img;"
+                f"printf c | dd of=/tmp/bad.img bs=1 seek={at} conv=notrunc;"
+                "xl restore -e /tmp/bad.img"
+            )
 
-        assert (result.status != 0, "vNUMA record is damaged" in result.err) == (True, True)
-        assert xl.domains(host) == []
+            assert (result.status, "topology is damaged" in result.err) == (1, True)
+            assert xl.domains(host) == []
 
 
 class TestMoving:

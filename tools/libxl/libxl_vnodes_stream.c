@@ -3,9 +3,10 @@
  * Virtual nodes in a migration stream.
  *
  * The topology goes in the stream, because a guest cannot be told of another
- * one, whatever config it is restored with.  The pnodes do not.  The record
- * comes before the guest's memory, so Xen puts each page on the right node as
- * it arrives.
+ * one, whatever config it is restored with.  The pnodes do not.  It is the body
+ * of the LIBXC_CONTEXT record, and so comes just before the guest's memory: Xen
+ * puts each page on the right node as it arrives.  An older libxl ignores that
+ * body, whereas a new type of record in this place would crash it.
  */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
@@ -40,12 +41,14 @@ int libxl__vnodes_save(libxl__gc *gc, uint32_t domid, void **body_r,
     libxl__vnodes *v, *out;
     int rc;
 
+    *body_r = NULL;
     *length_r = 0;
 
     rc = libxl__vnodes_topology(gc, domid, &v);
     if (rc || !v) return rc;
 
-    hdr = (libxl__sr_vnuma_hdr){ v->nr, v->nr_ranges, v->nr_vcpus };
+    hdr = (libxl__sr_vnuma_hdr){ VNUMA_MAGIC, v->nr, v->nr_ranges,
+                                 v->nr_vcpus };
     *length_r = record_length(&hdr);
     *body_r = memcpy(libxl__zalloc(gc, *length_r), &hdr, sizeof(hdr));
 
@@ -63,7 +66,7 @@ static bool parse_record(void *body, uint32_t length, libxl__vnodes *v)
     libxl__sr_vnuma_hdr *hdr = body;
     uint32_t i;
 
-    if (length < sizeof(*hdr) || hdr->reserved || !hdr->nr_vnodes ||
+    if (length < sizeof(*hdr) || hdr->magic != VNUMA_MAGIC || !hdr->nr_vnodes ||
         hdr->nr_vnodes > VNUMA_MAX_NODES || length != record_length(hdr))
         return false;
 
@@ -162,7 +165,7 @@ int libxl__vnodes_restore(libxl__domain_create_state *dcs, void *body,
 
     GCNEW(v);
     if (!parse_record(body, length, v)) {
-        LOGD(ERROR, domid, "The stream's vNUMA record is damaged");
+        LOGD(ERROR, domid, "The stream's virtual topology is damaged");
         return ERROR_FAIL;
     }
 

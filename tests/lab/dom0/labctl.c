@@ -213,6 +213,21 @@ static int hold(const long *arg, int nr)
     return pause();
 }
 
+/* DOMID GFN PAGES: fill them with zeros. */
+static int wipe(const long *arg, int nr)
+{
+    xen_pfn_t gfns[arg[2]];
+    void *pages;
+
+    for ( long i = 0; i < arg[2]; i++ )
+        gfns[i] = arg[1] + i;
+
+    pages = xenforeignmemory_map(xenforeignmemory_open(NULL, 0), arg[0],
+                                 PROT_READ | PROT_WRITE, arg[2], gfns, NULL);
+
+    return !pages || !memset(pages, 0, arg[2] * 4096);
+}
+
 /* DOMID GFN: print the page's 32-bit words. */
 static int peek(const long *arg, int nr)
 {
@@ -480,6 +495,7 @@ int main(int argc, char **argv)
         { "shutdown", shut_down, 2 },
         { "free-pages", free_pages, 0 },
         { "hold", hold, 3 },
+        { "wipe", wipe, 3 },
         { "peek", peek, 2 },
         { "time-copy", time_copy, 0 },
         { "adopt", adopt, 1 },
