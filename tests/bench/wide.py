@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -80,7 +80,7 @@ def _overloaded(host: Host, layout: Sequence[Any]) -> Iterator[tuple[str, float]
     work = host.ledger.measure(6)
     host.run(f"labctl pause {small}; for domid in {small}; do xl destroy $domid; done")
 
-    seconds: dict[int, float] = Counter()
+    seconds: dict[int, float] = defaultdict(float)
     for cell, units in work.units.items():
         seconds[cell.guest] += units * cell.seconds(host.shape)
     fair = sum(seconds.values()) / sum(vcpus.values())

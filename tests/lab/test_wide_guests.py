@@ -39,10 +39,16 @@ def assert_at_home(host, pnodes):
 
 
 def save_small(host):
-    """The pages that the guest does not need are cleared, so that its image packs well."""
+    """Saves a guest of 16 MiB, and makes the image small enough for a serial line.
+
+    The pages that the guest does not need are cleared. After its memory, the image lists the hole
+    up to 4 GiB in records of 8,208 bytes, and most of those are left out.
+    """
     host.run("id=$(xl domid g1); labctl wipe $id 0 256; labctl wipe $id 320 3776")
     xl.save(host, "g1")
-    return gzip.decompress(base64.b64decode(host.run("gzip -1 </tmp/guest.img | base64")))
+    cut = 2**24 + 5 * 8208
+    parts = f"head -c {cut} /tmp/guest.img; tail -c +{cut + 1 + 1000 * 8208} /tmp/guest.img"
+    return gzip.decompress(base64.b64decode(host.run(f"({parts}) | gzip -4 | base64")))
 
 
 def upload(host, image):
@@ -230,7 +236,7 @@ class TestLasting:
         assert sorted(xl.settled(host).by("vcpu")) == [0, 1, 2, 3]
 
     def test_a_damaged_topology_is_refused(self, host):
-        """The magic, the counts of virtual nodes and ranges, a range's virtual node, and a vCPU's."""
+        """The magic, two of the counts, a range's virtual node, and a vCPU's."""
         xl.create(host, 1, **WIDE | {"memory": 8})
         xl.save(host, "g1")
         head = base64.b64decode(host.run("head -c 8192 /tmp/guest.img | base64"))

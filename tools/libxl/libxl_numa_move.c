@@ -245,8 +245,8 @@ static void watch_dom0(libxl__gc *gc, gathering *g)
 
     if (numa_pace_wants_dom0(&g->pace, now_us()) &&
         xc_domain_getinfolist(CTX->xch, LIBXL_TOOLSTACK_DOMID, 1, &info) == 1)
-        numa_pace_dom0(&g->pace, now_us(),
-                       info.cpu_time / 1000 - clock_us(CLOCK_THREAD_CPUTIME_ID));
+        numa_pace_dom0(&g->pace, now_us(), info.cpu_time / 1000 -
+                                           clock_us(CLOCK_THREAD_CPUTIME_ID));
 }
 
 static int move_some(libxl__gc *gc, gathering *g)
