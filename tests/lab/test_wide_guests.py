@@ -241,7 +241,7 @@ class TestLasting:
         xl.save(host, "g1")
         head = base64.b64decode(host.run("head -c 8192 /tmp/guest.img | base64"))
 
-        for offset in (0, 4, 8, 32, 80):
+        for offset in (0, 4, 8, 36, 80):
             at = head.index(b"vNUM") + offset
             result = host.attempt(
                 "cp /tmp/guest.img /tmp/bad.img;"
