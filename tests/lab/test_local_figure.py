@@ -68,7 +68,7 @@ def test_numa_list_and_xentop_agree_with_the_outside_count(host, arrange):
 
     xl.wait_for("xentop", lambda: host.run("cat /tmp/top").count(" g1 ") == 2, timeout=10)
     top = re.findall(r" g1 .*", host.run("cat /tmp/top"))[1].split()[-2]
-    figures = [listed["recent_local_percent"], float(table.splitlines()[1].split()[-1]), float(top)]
+    figures = [listed["recent_local_percent"], float(table.splitlines()[1].split()[-2]), float(top)]
     print(f"outside {outside:.1f}, ours {figures}")
     assert figures == pytest.approx([outside] * 3, abs=POINTS)
 
@@ -142,4 +142,4 @@ def test_the_list_says_how_each_guest_came_by_its_nodes(host):
     rows = host.run("xl numa-list").splitlines()[1:5]
 
     assert [each["placement"] for each in xl.numa_list(host)["domains"]] == ["none", *kinds]
-    assert [row.split()[-3] for row in rows] == ["none", *kinds]
+    assert [row.split()[-4] for row in rows] == ["none", *kinds]
