@@ -7,7 +7,11 @@ import pytest
 from tests.lab import probe, xl
 
 # Stock reprogram_timer() overflows for a timer that is hours away, as an HVM guest can have.
-STOCK_UBSAN = {"arch/x86/apic.c"}
+STOCK_OVERFLOW = re.compile(
+    r"UBSAN: [^\n]* arch/x86/apic\.c:(?:(?!UBSAN).)*? __ubsan_handle_mul_overflow\S*\s+"
+    r"[^\n]* reprogram_timer\+",
+    re.S,
+)
 
 
 @pytest.fixture
@@ -120,7 +124,8 @@ def survives_moves(host, moves, before_each=lambda number: "", **settings):
     beats = len(xl.results(host, "g"))
     xl.wait_for("more checks", lambda: len(xl.results(host, "g")) >= beats + 3)
     assert pages_accounted_for(host, domid) == before
-    assert set(re.findall(r"UBSAN: .* in ([^:]+)", host.log)) <= STOCK_UBSAN
+    is_hvm = settings.get("type") == "hvm"
+    assert "UBSAN" not in (STOCK_OVERFLOW.sub("", host.log) if is_hvm else host.log)
     print(f"{moves} moves, {beats} checks; least share moved {min(shares):.2%}")
     return min(shares)
 

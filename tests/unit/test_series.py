@@ -1,5 +1,6 @@
 """The series: the way into a git tree of Xen, the way back, and the way to a mailing list."""
 
+import filecmp
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from scripts.tree import BASE, Tree
 
 CORE = "xen/common/sched/core.c"
 OURS = "xen/common/sched/home.c"
+MOVER = "xen/arch/x86/mm/numa-move.c"  # of the last part, so no other patch changes it
 
 
 def contents(root):
@@ -87,8 +89,8 @@ def test_the_parts_do_not_need_each_other(tree):
     def has(part, path):
         return bool(tree.git("ls-tree", tree.alone(part), path))
 
-    mover, lock_fix = "xen/arch/x86/mm/numa-move.c", "tools/xl/xl_lock_wait.c"
-    found = {part: [has(part, p) for p in (OURS, lock_fix, mover)] for part in tree.parts()}
+    lock_fix = "tools/xl/xl_lock_wait.c"
+    found = {part: [has(part, p) for p in (OURS, lock_fix, MOVER)] for part in tree.parts()}
 
     assert found == {
         "affinity": [True, False, False],
@@ -120,9 +122,9 @@ def test_every_file_of_ours_is_in_one_patch():
 
 
 def test_an_edit_in_the_repository_reaches_the_tree(tree):
-    append(tree.root / OURS)
+    append(tree.root / MOVER)
     tree.update()
-    assert (tree.path / OURS).read_text().endswith("/* edited */\n")
+    assert filecmp.cmp(tree.root / MOVER, tree.path / MOVER, shallow=False)
 
 
 @pytest.mark.parametrize("committed", [False, True])
@@ -143,7 +145,7 @@ def test_neither_direction_discards_work(tree, committed):
 
 
 def test_a_new_file_must_arrive_whole(tree):
-    append(tree.path / "xen/arch/x86/mm/numa-move.c")
+    append(tree.path / MOVER)
     tree.git("commit", "-am", "xen: edit")
 
     with pytest.raises(Failure, match=r"changes xen/arch/x86/mm/numa-move\.c, which an earlier"):
