@@ -11,7 +11,7 @@ PACKAGING := build-essential debhelper dh-exec dh-python file rdfind lsb-release
 	libext2fs-dev seabios libaio-dev pkg-config libzstd-dev pandoc ocaml ocaml-findlib
 
 .PHONY: help packages demo shell test test-slow bench stress fuzz lint build deb check-deb
-.PHONY: tree export series check-series check-release clean
+.PHONY: libvirt check-libvirt tree export series check-series check-release clean
 .NOTPARALLEL:
 
 help: ## list the targets
@@ -72,13 +72,21 @@ check-deb: packages ## boot those packages, with Debian's own xl and libvirt too
 	$(call install,$(TESTING) libvirt-clients)
 	@$(PYTHON) -m pytest -m packages $(ARGS)
 
-tree: packages ## Xen with a commit a patch, in build/tree
-	@$(PYTHON) -m scripts.tree
+libvirt: packages ## Debian's libvirt packages with <numatune> for Xen, in build/libvirt [XEN_VERSION=newest]
+	$(call install,build-essential $$($(PYTHON) -m scripts.libvirt dependencies))
+	@$(PYTHON) -m scripts.libvirt
 
-export: ## store the commits of build/tree as the series
-	@$(PYTHON) -m scripts.tree export
+check-libvirt: packages ## drive those packages with virsh
+	$(call install,$(TESTING) libvirt-clients)
+	@$(PYTHON) -m pytest -m libvirt $(ARGS)
 
-series: packages ## the series as mail, in build/series [PART=affinity|fixes|move]
+tree: packages ## Xen with a commit a patch, in build/tree [PART=libvirt]
+	@$(PYTHON) -m scripts.tree '$(PART)'
+
+export: ## store the commits of build/tree as the series [PART=libvirt]
+	@$(PYTHON) -m scripts.tree export '$(PART)'
+
+series: packages ## the series as mail, in build/series [PART=affinity|fixes|move|libvirt]
 	@$(PYTHON) -m scripts.mail '$(PART)'
 
 check-series: packages ## build each patch and part, then with the option off, XSM, the shim and Arm64 [PART= FROM=1]

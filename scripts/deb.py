@@ -56,14 +56,28 @@ def add_exact_dependency(source: Path) -> None:
 
 
 def add_changelog(source: Path, version: str, identity: dict[str, str]) -> None:
+    """The folder has the name of the source package."""
     name = identity.get("GIT_AUTHOR_NAME", "Local build")
     address = identity.get("GIT_AUTHOR_EMAIL", "root@localhost")
     changelog = source / "debian/changelog"
     changelog.write_text(
-        f"xen ({version}{SUFFIX}) UNRELEASED; urgency=medium\n\n"
+        f"{source.name} ({version}{SUFFIX}) UNRELEASED; urgency=medium\n\n"
         "  * Add the node affinity series.\n\n"
         f" -- {name} <{address}>  {email.utils.formatdate()}\n\n{changelog.read_text()}"
     )
+
+
+def build_packages(source: Path, into: Path, options: str = "", **env: str) -> None:
+    env = {**build.environment(source), **env, "DEB_BUILD_OPTIONS": f"noautodbgsym {options}"}
+    with step("Building Debian's packages, which takes some minutes"):
+        run(
+            "dpkg-buildpackage", "--build=binary", "--no-sign", "--no-pre-clean", f"--jobs={JOBS}",
+            cwd=source, env=env,
+        )  # fmt: skip
+    shutil.rmtree(into, ignore_errors=True)
+    into.mkdir()
+    for package in source.parent.glob("*.deb"):
+        shutil.move(package, into)
 
 
 def main() -> None:
@@ -88,16 +102,7 @@ def main() -> None:
         add_service(source)
         add_exact_dependency(source)
         add_changelog(source, version, identity)
-        with step("Building Debian's packages, which takes some minutes"):
-            run(
-                "dpkg-buildpackage", "--build=binary", "--no-sign", "--no-pre-clean",
-                f"--jobs={JOBS}", cwd=source,
-                env={**build.environment(source), "DEB_BUILD_OPTIONS": "noautodbgsym"},
-            )  # fmt: skip
-        shutil.rmtree(PACKAGES, ignore_errors=True)
-        PACKAGES.mkdir()
-        for package in scratch.glob("*.deb"):
-            shutil.move(package, PACKAGES)
+        build_packages(source, PACKAGES)
         shutil.copy(switch_xen.__file__, PACKAGES / "switch-xen")
     say(f"The packages are in {PACKAGES}; docs/install.md says how to install them")
 

@@ -114,6 +114,17 @@ def xen_tarball(version: str) -> Path:
     return tarball
 
 
+@cache
+def libvirt_dsc() -> Path:
+    """The newest source package. Its other files are beside it."""
+    version = versions_listed(run("apt-cache", "showsrc", "libvirt", *_apt_options()))[-1]
+    folder = DOWNLOADS / f"libvirt_{version}"
+    if not folder.is_dir():
+        with step(f"Downloading the source of libvirt {version}"):
+            _download(folder, "source", "--download-only", f"libvirt={version}")
+    return folder / f"libvirt_{version}.dsc"
+
+
 def unpacked(name: str, *packages: str) -> Path:
     """The files of binary packages that are not to be installed on this machine."""
     root = DOWNLOADS / name

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from scripts.common import BUILD, command_line, run, say
-from scripts.tree import Tree
+from scripts.tree import Tree, tree_for
 
 
 def sender(root: Path) -> dict[str, str]:
@@ -57,10 +57,10 @@ def write_series(tree: Tree, folder: Path, identity: dict[str, str], part: str =
 
 if __name__ == "__main__":
     with command_line():
-        tree = Tree()
+        part = "".join(sys.argv[1:]).strip().lower()
+        tree = tree_for(part)
         tree.update()
         identity = sender(tree.root)
-        part = "".join(sys.argv[1:]).strip().lower()
         write_series(tree, BUILD / "series", identity, part)
         say(f"Wrote {len(tree.commits(part))} patches and a cover letter to {BUILD / 'series'}")
         if not identity:

@@ -1,7 +1,7 @@
 """The series as this repository stores it: patches/, and our files beside it.
 
 The series is in parts, each with a folder under patches/. patches/series lists all of the patches
-in the order in which they apply.
+in the order in which they apply. libvirt's series is kept in the same way, with a list of its own.
 
 A patch file is a commit message, a line `---`, a line `Adds: PATH` for each of our files that
 the patch brings, a line `Removes: PATH` for each of Xen's that it deletes, and then its diff of
@@ -14,13 +14,14 @@ from pathlib import Path
 
 from scripts.common import Failure
 
-# Where our files live here, and where they go in Xen's tree. The first match wins.
+# Where our files live here, and where they go in Xen's tree or libvirt's. The first match wins.
 PLACES = (
     ("tools/libxc/", "tools/libs/ctrl/"),
     ("tools/libxl/", "tools/libs/light/"),
     ("tools/", "tools/"),
     ("xen/", "xen/"),
     ("docs/xen/", "docs/"),
+    ("libvirt/", "src/libxl/"),
 )
 
 
@@ -84,17 +85,17 @@ def _read_patch(root: Path, name: str) -> Patch:
     return Patch(name.partition("/")[0], message.strip(), tuple(files), tuple(removed), rest)
 
 
-def load(root: Path) -> list[Patch]:
-    return [_read_patch(root, name) for name in (root / "patches/series").read_text().split()]
+def load(root: Path, index: str = "series") -> list[Patch]:
+    return [_read_patch(root, name) for name in (root / "patches" / index).read_text().split()]
 
 
-def store(root: Path, series: list[Patch]) -> None:
+def store(root: Path, series: list[Patch], index: str = "series") -> None:
     """Replace the stored series, and drop the files that only the old one had."""
     if len({patch.name for patch in series}) != len(series):
         raise Failure("two patches have the same subject")
-    index = root / "patches/series"
-    stale = {root / "patches" / name for name in index.read_text().split()}
-    stale |= {root / file.path for patch in load(root) for file in patch.files}
+    listing = root / "patches" / index
+    stale = {root / "patches" / name for name in listing.read_text().split()}
+    stale |= {root / file.path for patch in load(root, index) for file in patch.files}
     for patch in series:
         adds = "".join(f"Adds: {file.path}\n" for file in patch.files)
         removes = "".join(f"Removes: {path}\n" for path in patch.removed)
@@ -105,6 +106,6 @@ def store(root: Path, series: list[Patch]) -> None:
             target.write_text(file.text)
             target.chmod(0o755 if file.executable else 0o644)
             stale.discard(target)
-    index.write_text("".join(f"{patch.name}\n" for patch in series))
+    listing.write_text("".join(f"{patch.name}\n" for patch in series))
     for path in stale:
         path.unlink()

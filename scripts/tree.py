@@ -35,10 +35,19 @@ PLAIN_GIT = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1", **NOB
 
 
 class Tree:
+    project = "Xen"
+    index = "series"  # under patches/
+
     def __init__(self, path: Path = BUILD / "tree", root: Path = ROOT) -> None:
         self.path = path
         self.root = root
         self._record = path / ".git/agreed.json"
+
+    def version(self) -> str:
+        return debian.xen_version()
+
+    def tarball(self, version: str) -> Path:
+        return debian.xen_tarball(version)
 
     def git(self, *argv: str | Path, stdin: str = "", **env: str) -> str:
         return run("git", *argv, cwd=self.path, env={**PLAIN_GIT, **env}, stdin=stdin)
@@ -98,7 +107,7 @@ class Tree:
 
     def update(self) -> None:
         """Bring the stored series into the tree, if it has changed."""
-        version = debian.xen_version()
+        version = self.version()
         agreed = self._agreed()
         if (agreed.get("version"), agreed.get("series")) == (version, self._fingerprint()):
             return
@@ -110,7 +119,7 @@ class Tree:
         if agreed.get("version") != version:
             self._import_base(version)
         try:
-            self._apply(patches.load(self.root))
+            self._apply(self._stored())
         except BaseException:
             self.git("reset", "--quiet", "--hard")
             self._agree(version, "")
@@ -133,12 +142,15 @@ class Tree:
             for part, commits in self.parts().items()
             for commit in commits
         ]
-        known = {file.path for patch in patches.load(self.root) for file in patch.files}
+        known = {file.path for patch in self._stored() for file in patch.files}
         for file in (file for patch in series for file in patch.files):
             if file.path not in known and (self.root / file.path).exists():
                 raise Failure(f"exporting would overwrite {file.path}, which no patch adds")
-        patches.store(self.root, series)
+        patches.store(self.root, series, self.index)
         self._agree(agreed["version"], self._fingerprint())
+
+    def _stored(self) -> list[Patch]:
+        return patches.load(self.root, self.index)
 
     def _head(self) -> str:
         return self.git("rev-parse", "HEAD").strip()
@@ -147,7 +159,7 @@ class Tree:
         return bool(self.git("status", "--porcelain")) or any(self.path.glob(".git/rebase-*"))
 
     def _fingerprint(self) -> str:
-        return hashlib.sha256(repr(patches.load(self.root)).encode()).hexdigest()
+        return hashlib.sha256(repr(self._stored()).encode()).hexdigest()
 
     def _agreed(self) -> dict[str, str]:
         return json.loads(self._record.read_text()) if self._record.exists() else {}
@@ -157,15 +169,15 @@ class Tree:
         self._record.write_text(json.dumps(record))
 
     def _import_base(self, version: str) -> None:
-        tarball = debian.xen_tarball(version)
-        with step(f"Unpacking Xen {version}"):
+        tarball = self.tarball(version)
+        with step(f"Unpacking {self.project} {version}"):
             self.path.mkdir(parents=True, exist_ok=True)
             self.git("init", "--quiet")
             self.git("rm", "-rqf", "--ignore-unmatch", ".")
             run("tar", "-xf", tarball, "--strip-components=1", "--no-same-owner", cwd=self.path)
             self.git("add", "--all", "--force")
             tree = self.git("write-tree").strip()
-            base = self.git("commit-tree", tree, "-m", f"Xen {version}").strip()
+            base = self.git("commit-tree", tree, "-m", f"{self.project} {version}").strip()
             self.git("update-ref", BASE, base)
             self.git("update-ref", "HEAD", base)
 
@@ -220,10 +232,29 @@ class Tree:
         return Patch(part, message, files, tuple(removed), edits)
 
 
+class LibvirtTree(Tree):
+    project = "libvirt"
+    index = "libvirt/series"
+
+    def __init__(self, path: Path = BUILD / "libvirt-tree", root: Path = ROOT) -> None:
+        super().__init__(path, root)
+
+    def version(self) -> str:
+        """Of the upstream tarball, which Debian's updates do not change."""
+        return "9.0.0"
+
+    def tarball(self, version: str) -> Path:
+        return debian.libvirt_dsc().with_name(f"libvirt_{version}.orig.tar.xz")
+
+
+def tree_for(part: str) -> Tree:
+    return LibvirtTree() if part.strip().lower() == "libvirt" else Tree()
+
+
 if __name__ == "__main__":
     with command_line():
-        tree = Tree()
-        if sys.argv[1:] == ["export"]:
+        tree = tree_for(sys.argv[-1])
+        if sys.argv[1:2] == ["export"]:
             tree.export()
             say(f"Exported {len(tree.commits())} patches")
         else:

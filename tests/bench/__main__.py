@@ -91,7 +91,8 @@ def under_kvm(scheds: Sequence[str], folder: Path) -> None:
     runs = (score for sched in scheds for score in nested.measure(binding, sched, seconds=20))
     total = len(scheds) * len(MODES) * len(nested.WORKLOADS) * len(nested.GUESTS)
     scores = list(progress("Linux guests", runs, total))
-    write(folder, "kvm", None, binding=binding, scores=scores)
+    write(folder, "kvm", None, host=hardware.describe(), binding=binding, scores=scores)
+    say(f"To report these figures, post {folder / 'kvm.json'}: it has no personal data")
 
 
 def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None:
@@ -202,7 +203,6 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     if args.accel == "kvm":
         under_kvm(scheds, args.out)
-        say(f"The results are in {args.out}")
         return
     if args.part in (None, "lab"):
         in_lab(cases, scheds, args.seconds, args.out)

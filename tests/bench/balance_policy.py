@@ -59,7 +59,7 @@ def _policy() -> ctypes.CDLL:
 
 
 def one_pass(
-    nodes: Sequence[Node], guests: Sequence[Guest], seconds: int, rate: int = 0
+    nodes: Sequence[Node], guests: Sequence[Guest], seconds: int, rate: int = 0, least_gain: int = 0
 ) -> list[Move]:
     """Observes the latest sample, which updates the nodes, and plans."""
     host, array = (Node * NODES)(*nodes), (Guest * len(guests))(*guests)
@@ -67,7 +67,8 @@ def one_pass(
     _policy().balance_observe(host, array, c_size_t(len(guests)), seconds)
     for node, observed in zip(nodes, host, strict=False):
         node.crowded_s = observed.crowded_s
-    count = _policy().balance_plan(host, array, c_size_t(len(guests)), rate, moves)
+    terms = (c_uint32 * 2)(rate, least_gain)
+    count = _policy().balance_plan(host, array, c_size_t(len(guests)), terms, moves)
     return list(moves[:count])
 
 

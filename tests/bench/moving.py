@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from scripts.common import say
@@ -17,6 +17,7 @@ from tests.lab.qemu import Machine
 FLAVOURS = ("release", "patched")
 ROUNDS = 4
 MIB = 256
+SLICE_SECONDS = 0.4
 SIZES = (256, 1024, 8192)
 # An emulated pCPU answers no IPI during a work unit, so units are as short as two real cores allow.
 UNITS_A_SECOND = 6000
@@ -93,7 +94,7 @@ def _stall_seconds(moving: Sequence[Window]) -> float:
 def _busy_guest(host: Host, vcpus: int) -> Figures:
     host.ledger.set_every_cost(vcpus / UNITS_A_SECOND)
     # Either guest, as a whole, writes to every 2 MiB as often: two real cores cannot do more.
-    line = f"id=1 every={vcpus // 2}"
+    line = f"id=1 every={max(vcpus // 2, 1)}"
     domid = probe.create(host, "g", line, memory=MIB, vcpus=vcpus, node_affinity=1)
     copies = host.run("labctl time-copy").split()
     moving, still = _by_turns(host, "g", probe.command(domid))
@@ -163,14 +164,42 @@ def _holes(host: Host) -> Figures:
         host.run("lab-reset")
 
 
+def _stop_and_go(host: Host, move: str, counter: str) -> list[float]:
+    """The counter's rate in slices of time: with xl moving, with xl stopped, and so on."""
+    mark = "read -r count <$counter; read -r now _ </proc/uptime; echo $now $count"
+    out = host.run(
+        f"counter=$(echo {counter}); {move} >&2 & sleep 1; "
+        f"while kill -CONT $! 2>/dev/null; do {mark}; sleep {SLICE_SECONDS}; "
+        f"kill -STOP $! 2>/dev/null || break; {mark}; sleep {SLICE_SECONDS}; done; wait $!",
+        timeout=900,
+    )
+    marks = [[float(word) for word in line.split()] for line in out.splitlines()]
+    rates = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(marks)]
+    return rates[: len(rates) // 2 * 2]
+
+
+def _throughput(host: Host, figure: str, name: str, counter: str) -> Figures:
+    """On two real cores, the rate of I/O drifts by a quarter within seconds."""
+    _warm_up(host, name)
+    rates = [
+        rate
+        for turn in range(ROUNDS)
+        for rate in _stop_and_go(host, f"xl numa-move {name} {turn % 2}", counter)
+    ]
+    moving, still = rates[::2], rates[1::2]
+    gaps = [a - b for a, b in zip(moving, still, strict=True)]
+    yield figure, sum(moving) / sum(still)
+    yield f"standard error of {figure}", statistics.stdev(gaps) * len(gaps) ** 0.5 / sum(still)
+
+
 def _input_and_output(host: Host) -> Figures:
     host.run(f"{xl.START_BACKENDS}; nc -ll -p 9 -e dd of=/dev/null bs=64k >/dev/null 2>&1 &")
     for work, counter in COUNTERS.items():
         host.run(xl.create_command(xl.work_config("io", work, **xl.IO, vcpus=1, node_affinity=1)))
         xl.create(host, 1, flags="-p", memory=MIB, node_affinity=1)
         xl.wait_for("the guest's I/O", lambda: xl.results(host, "io"), timeout=600)
-        yield f"{work} throughput", _ratio(*_by_turns(host, "io", f"cat {counter}"), int)
-        yield f"a bystander's {work}", _ratio(*_by_turns(host, "g1", f"cat {counter}"), int)
+        yield from _throughput(host, f"{work} throughput", "io", counter)
+        yield from _throughput(host, f"a bystander's {work}", "g1", counter)
         host.run("lab-reset; rm -f /var/log/xen/guest-io.log")
 
 
@@ -181,6 +210,8 @@ def _figures(flavour: str) -> Figures:
         return Machine(shape, "credit2", flavour, flavour, "dom0_max_vcpus=2", extras=extras)
 
     with boot(machine(4, 1024)) as host:
+        # Only with one vCPU do the guest and the move each have one of two real cores.
+        yield from _busy_guest(host, 1)
         yield from _busy_guest(host, 2)
         yield from _windows_timer(host)
         yield from _holes(host)
@@ -193,7 +224,7 @@ def _figures(flavour: str) -> Figures:
         return
     with boot(machine(4, 1536, "linux", "workloads")) as host:
         yield from _input_and_output(host)
-    with boot(machine(2, max(SIZES) + 256)) as host:
+    with boot(machine(2, max(SIZES) + 1280)) as host:
         yield from _sizes(host, SIZES[1:])
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tests.bench.cases import MODES
 from tests.lab import xl
-from tests.lab.hardware import Binding
+from tests.lab.hardware import LEAST_BLOCK_MIB, Binding, guest_mib
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
 
@@ -24,13 +24,17 @@ class Score:
     guests: list[float]  # the mean of each
 
 
-def start(host: Host, name: str, workload: str, mode: str, node: int) -> None:
+def start(
+    host: Host, name: str, workload: str, mode: str, node: int, block_mib: int = LEAST_BLOCK_MIB
+) -> None:
     # Stock placement ignores hard affinity, so pinning names the node for the memory too.
     placement = {
         "none": {"cpus_soft": "all"},
         "pinned": {"cpus": f"node:{node}", "cpus_soft": f"node:{node}"},
     }.get(mode, {})
-    host.run(xl.create_command(xl.work_config(name, workload, **placement)))
+    work = f"{workload} lab_block={block_mib}"
+    config = xl.work_config(name, work, memory=guest_mib(block_mib), **placement)
+    host.run(xl.create_command(config))
 
 
 def means(host: Host, names: Sequence[str], seconds: float) -> list[float]:
@@ -53,6 +57,6 @@ def measure(binding: Binding, sched: str, seconds: float) -> Iterator[Score]:
                 for count in GUESTS:
                     for number in range(len(names), count):
                         names.append(f"{workload}{number}")
-                        start(host, names[-1], workload, mode, number % 2)
+                        start(host, names[-1], workload, mode, number % 2, binding.block_mib)
                     yield Score(sched, mode, workload, means(host, names, seconds))
                 host.run("lab-reset")

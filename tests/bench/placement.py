@@ -50,6 +50,7 @@ class Request(Structure):
         ("devices", c_uint64),
         ("nodes", c_uint64),
         ("exact_kb", c_uint64 * MAX_NODES),
+        *((name, c_uint64) for name in ("barred", "last_nodes", "closed")),
     )
 
 
@@ -92,6 +93,13 @@ def choose(host: Host, memkb: int, vcpus: int, whole: bool = False, devices: int
     request = Request(memkb, vcpus, whole, devices)
     _policy().numa_choose(byref(host), byref(request), byref(choice))
     return {node for node in range(MAX_NODES) if choice.best.nodes >> node & 1}
+
+
+def limit(host: Host, memkb: int, closed: int, barred: int = 0, last_nodes: int = 0) -> Request:
+    """Narrows host.eligible."""
+    request = Request(memkb, 1, barred=barred, last_nodes=last_nodes)
+    _policy().numa_limit(byref(host), byref(request), c_uint64(closed))
+    return request
 
 
 def shortfall(now: Host, possible: Host, memkb: int, vcpus: int) -> int:

@@ -1,5 +1,6 @@
 """Reading Xen's state through QEMU's gdb stub, which works even when no pCPU answers."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -36,3 +37,14 @@ def save_hang(flavour: str, folder: Path, why: str) -> Path:
         time.sleep(1)
     shutil.copy(folder / "xen.log", saved)
     return saved
+
+
+def summary(saved: Path) -> str:
+    """For a report from a machine whose files are gone by the time that it is read."""
+    state = (saved / "second.txt").read_text()
+    stacks = [
+        " < ".join(re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", thread, re.M)[:8])
+        for thread in re.split(r"^Thread \d+ ", state, flags=re.M)[1:]
+    ]
+    lines = re.findall(r"^(?:pCPUs? |d\d+v\d+:).*", state, re.M)
+    return "\n".join([f"Its stacks and runqueues are in {saved}:", *stacks, *lines, ""])

@@ -20,6 +20,8 @@ from tests.lab.ledger import Ledger
 from tests.lab.qemu import Machine
 
 PANIC = re.compile(r"Panic on CPU|Kernel panic|Hardware Dom0 (?:crashed|halted)")
+# The debug hypervisor prints 30 of these for each new guest.
+SAVE_RECORD = re.compile(r"HVM ?\w+ (?:save|restore): ")
 
 
 class HostDown(Failure):
@@ -71,7 +73,7 @@ class Host:
             if time.monotonic() > deadline:
                 why = f"the host hung for {timeout:.0f} s during {what}{self._pulse()}"
                 saved = debugger.save_hang(self.machine.xen, self.folder, why)
-                raise self._down(f"{why}. Its stacks and runqueues are in {saved}")
+                raise self._down(f"{why}. {debugger.summary(saved)}")
 
     def _pulse(self) -> str:
         """Tells a host that starves or spins from one that has lost a wake-up."""
@@ -81,7 +83,8 @@ class Host:
 
     def _down(self, why: str) -> HostDown:
         self.down = True
-        return HostDown(f"{why}. Xen's log ends:\n" + "\n".join(self.log.splitlines()[-80:]))
+        log = [line for line in self.log.splitlines() if not SAVE_RECORD.search(line)]
+        return HostDown(f"{why}\nXen's log ends:\n" + "\n".join(log[-80:]))
 
     def attempt(self, command: str, timeout: float = 120) -> Result:
         """Run a shell command in dom0."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scripts import build, debian
 from scripts.common import run
-from tests.lab import images
+from tests.lab import images, libvirtd
 from tests.lab.images import HERE
 
 # A path inside, and the file that goes there.
@@ -152,9 +152,17 @@ def other_xl(flavour: str) -> Files:
     return {f"{flavour}/{Path(name).name}": path for name, path in ours.items()}
 
 
+def libvirt() -> Files:
+    root = libvirtd.our_root()
+    programs = {name: root / name for name in ("usr/bin/virsh", "usr/sbin/libvirtd", libvirtd.DRIVER)}
+    needed = libraries(programs.values(), root / libvirtd.LIB, build.tools("patched") / "usr/lib")
+    return {**programs, **needed, **dict(libvirtd.cpu_map())}
+
+
 EXTRAS: dict[str, Callable[[], Files]] = {
     "linux": linux_guest,
     "workloads": workloads,
+    "libvirt": libvirt,
     "stock-xl": lambda: other_xl("stock"),
     "release-xl": lambda: other_xl("release"),
     "qemu": lambda: device_model("verify"),

@@ -6,10 +6,9 @@ from pathlib import Path
 from scripts import debian
 from scripts.common import Failure, run
 from scripts.deb import PACKAGES
-from tests.lab import images, initramfs
+from tests.lab import images, initramfs, libvirtd
 
 BIN = "usr/lib/xen-4.17/bin"
-LIB = "usr/lib/x86_64-linux-gnu"
 PROGRAMS = ("xl", "xenstored", "xenconsoled", "xen-init-dom0", "xenconsole", "libxl-save-helper")
 
 
@@ -40,19 +39,18 @@ def dom0() -> Path:
         "libvirt-daemon",
         "libvirt-daemon-driver-xen",
     )
-    driver = f"{LIB}/libvirt/connection-driver/libvirt_driver_libxl.so"
     programs = {
         **{f"{BIN}/{name}": root() / BIN / name for name in PROGRAMS},
         "usr/bin/debian-xl": theirs / BIN / "xl",
         "usr/bin/virsh": Path("/usr/bin/virsh"),
         "usr/sbin/libvirtd": theirs / "usr/sbin/libvirtd",
-        driver: theirs / driver,
+        libvirtd.DRIVER: theirs / libvirtd.DRIVER,
     }
     files = {
         **initramfs.lab_files(),
         **initramfs.linux_guest(),
         **programs,
-        **initramfs.libraries(programs.values(), root() / LIB),
-        **{str(p)[1:]: p for p in sorted(Path("/usr/share/libvirt/cpu_map").glob("*.xml"))},
+        **initramfs.libraries(programs.values(), root() / libvirtd.LIB),
+        **dict(libvirtd.cpu_map()),
     }
     return initramfs.cpio("dom0-deb", files)

@@ -16,8 +16,9 @@ OLDEST_QEMU, NEWEST_QEMU = (7, 2), (8, 1)
 EMULATED = ("-accel", "tcg,thread=multi", "-plugin", "./plugin.so,ledger=ledger")
 # Without rdrand, each `xl create` waits seconds for entropy.
 CPU = "qemu64,+svm,+npt,+rdrand"
+# QEMU hides the invariant TSC unless asked, and without topoext an AMD processor's sibling threads.
 # The threads get names, by which they are bound to real CPUs.
-KVM = ("-accel", "kvm", "-cpu", "host", "-name", "lab,debug-threads=on")
+KVM = ("-accel", "kvm", "-cpu", "host,+invtsc,+topoext", "-name", "lab,debug-threads=on")
 XEN_ARGUMENTS = "console=com1 dom0_max_vcpus=1 spec-ctrl=no bootscrub=0 noreboot"
 LINUX_ARGUMENTS = "console=hvc0 quiet mitigations=off cryptomgr.notests rodata=off"
 

@@ -1,19 +1,10 @@
 """The packages that `make deb` has built. Run these with `make check-deb`."""
 
-import shlex
-
 import pytest
 
 from scripts import deb
 from scripts.common import run
-from tests.lab import demo, xl
-
-DOMAIN = """
-<domain type='xen'>
-  <name>g1</name><memory unit='MiB'>32</memory><vcpu>2</vcpu>
-  <os><type>xenpvh</type><kernel>/guests/load</kernel><cmdline>id=1</cmdline></os>
-</domain>
-"""
+from tests.lab import demo, libvirtd, xl
 
 
 @pytest.mark.packages
@@ -62,16 +53,8 @@ class TestInstalled:
         assert xl.domains(host) == []
 
     def test_debians_libvirt(self, host):
-        host.run(
-            "echo root:x:0:0::/root:/bin/sh >/etc/passwd; echo root:x:0: >/etc/group;"
-            "mkdir -p /etc/libvirt; echo 'auth_unix_rw=\"none\"' >/etc/libvirt/libvirtd.conf;"
-            # libvirt must name the host's CPU. Its least is a 486 with VME, which QEMU lacks.
-            "sed -i /vme/d /usr/share/libvirt/cpu_map/x86_486.xml;"
-            f"printf %s {shlex.quote(DOMAIN)} >/tmp/g1.xml;"
-            "ln -s /var/run /run; libvirtd >/tmp/libvirtd.log 2>&1 &"
-        )
-        virsh = "virsh -c xen:///system"
-        xl.wait_for("libvirtd", lambda: "Xen" in host.run(f"{virsh} version || true"), timeout=60)
+        host.run(f"{libvirtd.write_domain(1)}; {libvirtd.START}")
+        virsh = libvirtd.VIRSH
 
         host.run(f"{virsh} create /tmp/g1.xml")
         assert "g1" in host.run(f"{virsh} list")

@@ -82,8 +82,8 @@ def test_a_short_mix(lab, sched):
 
 @pytest.mark.stress
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
-def test_ten_thousand_operations(lab, sched):
-    assert min(stress(lab, sched, sched, 5, 2000).values()) > 0
+def test_twenty_thousand_operations(lab, sched):
+    assert min(stress(lab, sched, sched, 10, 2000).values()) > 0
 
 
 @pytest.mark.stress

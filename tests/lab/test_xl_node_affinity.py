@@ -124,7 +124,7 @@ def test_unreachable_nodes_are_accepted_with_a_warning(lab, shape, settings, why
 
 
 def test_help_and_manuals_know_the_new_words(lab):
-    assert "all,^1" in lab("crossed").run("xl help node-affinity")
+    assert "auto,^1" in lab("crossed").run("xl help node-affinity")
     for page, word in (("xl.1", "node-affinity *domain-id*"), ("xl.cfg.5", "node_affinity=")):
         assert word in run("pod2text", build.source("patched") / f"docs/man/{page}.pod.in")
 

@@ -27,6 +27,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         *c = toupper((unsigned char)*c);
     assert(nodelist_parse(text, host, &again, why, sizeof(why)) == kind);
 
+    if ( kind == NODELIST_AUTO_WITHIN )
+        assert((nodes & host) && again == nodes);
+
     if ( kind == NODELIST_NODES )
     {
         assert(nodes && !(nodes & ~host) && again == nodes);

@@ -282,3 +282,11 @@ def test_a_move_avoids_barred_nodes_and_the_load_of_a_guest_without_a_home(barre
     homeless.ran_on[ran_on] = 1000
 
     assert [move.to for move in one_pass(nodes, [*busy, homeless], 5)] == [to] * (to is not None)
+
+
+@pytest.mark.parametrize(("least_gain", "moves"), [(0, 1), (1000, 1), (1001, 0)])
+def test_the_least_gain_is_a_setting(least_gain, moves):
+    nodes = [Node(1 << 20, 4, 4, 600) for _ in range(2)]
+    guests = [guest_on(0, 1 << 10, 1000, 1) for _ in range(5)]
+
+    assert len(one_pass(nodes, guests, 5, least_gain=least_gain)) == moves

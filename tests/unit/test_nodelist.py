@@ -6,7 +6,8 @@ import pytest
 
 from scripts.common import ROOT, run
 
-INVALID, AUTO, ALL, NODES = range(4)
+INVALID, AUTO, ALL, NODES, AUTO_WITHIN = range(5)
+EVERY = set(range(64))
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +21,9 @@ def parse(tmp_path_factory):
         nodes, why = ctypes.c_uint64(), ctypes.create_string_buffer(128)
         mask = ctypes.c_uint64(sum(1 << node for node in host))
         kind = function(text.encode(), mask, ctypes.byref(nodes), why, ctypes.c_size_t(128))
-        if kind == NODES:
-            return {node for node in range(64) if nodes.value >> node & 1}
+        found = {node for node in EVERY if nodes.value >> node & 1}
+        if kind in (NODES, AUTO_WITHIN):
+            return found if kind == NODES else (AUTO, found)
         return why.value.decode(errors="replace") if kind == INVALID else kind
 
     return call
@@ -43,6 +45,11 @@ def parse(tmp_path_factory):
         ("0-3", {0, 1, 2, 3}),
         (" ALL ", ALL),
         ("AUTO", AUTO),
+        ("[auto],", AUTO),
+        ("auto,^1", (AUTO, EVERY - {1})),
+        (" ^ 1 , Auto ", (AUTO, EVERY - {1})),
+        ("auto, 0-2, ^1", (AUTO, {0, 2})),
+        ("auto,all", (AUTO, EVERY)),
     ],
 )
 def test_good_lists(parse, text, nodes):
@@ -57,13 +64,16 @@ def test_good_lists(parse, text, nodes):
         ("2-1", "the range 2-1 is reversed"),
         (" , ", "the set of nodes is empty"),
         ("1,^1", "the set of nodes is empty"),
-        ("^1", 'start with "all,"'),
+        ("^1", 'start with "auto," or "all,"'),
+        ("auto,^all", "the set of nodes is empty"),
+        ("auto,^0-3", "the set of nodes is empty"),
+        ("auto,^4", "there is no node 4"),
         ("64", "64 is too large"),
         ("0-4294967297", "4294967297 is too large"),
         ("9" * 500, "... is too large"),
         ("[1", "not closed"),
         *((junk, "is not a node") for junk in ("1x", "0x1", "1.5", "1-", "1-2-3", "+1", "1]")),
-        *((junk, "is not a node") for junk in ("allx", "auto,1", "^", "^^1", "é", "%n%s")),
+        *((junk, "is not a node") for junk in ("allx", "auto1", "^auto", "^", "^^1", "é", "%n%s")),
     ],
 )
 def test_bad_lists(parse, text, why):

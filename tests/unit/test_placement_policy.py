@@ -8,7 +8,7 @@ from itertools import combinations
 
 import pytest
 
-from tests.bench.placement import Domain, add_load, choose, host_of, shortfall
+from tests.bench.placement import Domain, add_load, choose, host_of, limit, shortfall
 from tests.lab.shapes import CROSSED, grouped
 
 MIB, GIB = 1 << 10, 1 << 20
@@ -163,3 +163,30 @@ def test_terabytes_do_not_wrap():
     host = host_of([4096 * GIB + 1, 2 * GIB, 0, 0], [4] * 4, CROSSED)
 
     assert choose(host, 8 * GIB, 2) == {0}
+
+
+@pytest.mark.parametrize(
+    ("reach", "barred", "closed", "last_nodes", "gib", "left", "whole"),
+    [
+        (0b1111, 0, 0, 0, 1, 0b1111, False),
+        (0b1111, 0b0010, 0b0100, 0, 1, 0b1001, True),
+        # Nodes that the host lacks change nothing.
+        (0b1111, 1 << 9, 1 << 8, 0, 1, 0b1111, False),
+        # A cpupool or pinning that has no other node wins.
+        (0b0010, 0b0010, 0b0010, 0, 1, 0b0010, False),
+        # Xen could still spill to a closed node that is out of the vCPUs' reach.
+        (0b0001, 0, 0b0010, 0, 1, 0b0001, True),
+        (0b1111, 0b1101, 0b0010, 0, 1, 0, True),
+        # A guest that reboots gets its closed node again only if it has to.
+        (0b1111, 0, 0b1110, 0b0010, 1, 0b0001, True),
+        (0b1111, 0, 0b1110, 0b0010, 3, 0b0011, True),
+        (0b1111, 0b1101, 0b0010, 0b0100, 1, 0b0010, True),
+    ],
+)
+def test_barred_and_closed_nodes(reach, barred, closed, last_nodes, gib, left, whole):
+    host = host_of([2 * GIB] * 4, [2] * 4, CROSSED)
+    host.eligible = reach
+
+    request = limit(host, gib * GIB, closed, barred, last_nodes)
+
+    assert (host.eligible, request.whole) == (left, whole)

@@ -10,6 +10,7 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_balance_ledger.h"
 #include "libxl_balance_sample.h"
 #include "libxl_numa_lock.h"
 #include "libxl_numa_move.h"
@@ -19,7 +20,10 @@
 
 struct libxl_numa_balancer {
     libxl_ctx *ctx;
-    uint32_t interval_s, mib_per_s, flags;
+    uint32_t interval_s, flags;
+    balance_terms terms;
+    libxl_numa_balance_limits limits;
+    volatile sig_atomic_t stop;
     libxl_numa_balance_callback *callback;
     void *user;
 
@@ -49,12 +53,15 @@ static void tell_of(libxl_numa_balancer *b, const libxl__sampled_domain *d,
     tell(b, event);
 }
 
-static void tell_left_alone(libxl_numa_balancer *b)
+static void tell_left_alone(libxl_numa_balancer *b, uint32_t poolid)
 {
     int i;
 
     for (i = 0; i < b->host.nr_domains; i++) {
         libxl__sampled_domain *d = &b->host.domains[i];
+
+        if (d->poolid != poolid)
+            continue;
 
         /* A domain's virtual nodes usually have the same reason. */
         if (d->left_alone && d->left_alone != d->reported &&
@@ -113,14 +120,18 @@ static void tell_move(libxl_numa_balancer *b, const balance_move *move,
                             .memkb = d->guest.memkb));
         break;
     case BALANCE_RESCUE:
-        tell_of(b, d, EVENT(RESCUE, .node = move->to, .memkb = d->guest.memkb));
+        tell_of(b, d, EVENT(RESCUE, .node = move->to, .memkb = d->guest.memkb,
+                            .obstacle = d->affinity & d->off_limits
+                                        ? LIBXL_NUMA_REASON_OFF_LIMITS
+                                        : LIBXL_NUMA_REASON_CPUPOOL));
         break;
     }
 }
 
-static int skip(libxl_numa_balancer *b, const libxl__sampled_domain *d,
-                libxl_numa_reason obstacle)
+static int skip(libxl__gc *gc, libxl_numa_balancer *b,
+                const libxl__sampled_domain *d, libxl_numa_reason obstacle)
 {
+    libxl__ledger_add(gc, 0, true);
     tell(b, EVENT(SKIPPED, .domid = d->domid, .obstacle = obstacle));
 
     return ERROR_FAIL;
@@ -130,10 +141,15 @@ static int skip(libxl_numa_balancer *b, const libxl__sampled_domain *d,
  * Reports the end of a move, and notes how much of the domain's memory is
  * stuck, so that the balancer does not try to move it again soon.
  */
-static int conclude(libxl_numa_balancer *b, libxl__sampled_domain *d,
+static int conclude(libxl__gc *gc, libxl_numa_balancer *b,
+                    libxl__sampled_domain *d,
                     const libxl_numa_move_report *report, int rc)
 {
-    tell(b, EVENT(ENDED, .domid = d->domid, .report = *report, .rc = rc));
+    const bool stopped = b->stop && rc == ERROR_ABORTED;
+
+    libxl__ledger_add(gc, report->moved_memkb, rc && !stopped);
+    tell(b, EVENT(ENDED, .domid = d->domid, .report = *report, .rc = rc,
+                  .obstacle = stopped ? LIBXL_NUMA_REASON_STOPPED : 0));
 
     d->stuck_at = d->seen_at;
     /*
@@ -176,6 +192,21 @@ static int rehome(libxl__gc *gc, const libxl__sampled_domain *d, uint64_t nodes)
     return libxl__choose_nodes(gc, d->domid, nodes, false);
 }
 
+/* nodemap is NULL to gather the whole domain on the nodes that it has. */
+static int move_memory(libxl_numa_balancer *b, const libxl__sampled_domain *d,
+                       libxl_bitmap *nodemap, libxl_numa_move_report *report_r)
+{
+    const libxl__move_order order = {
+        .domid = d->domid,
+        .vnode = nodemap ? d->vnode : LIBXL__WHOLE_DOMAIN,
+        .nodemap = nodemap,
+        .mib_per_s = b->terms.mib_per_s,
+        .stop = &b->stop,
+    };
+
+    return libxl__numa_move(b->ctx, &order, report_r, NULL);
+}
+
 static int move_alone(libxl__gc *gc, libxl_numa_balancer *b, mover *m)
 {
     libxl_bitmap nodemap;
@@ -185,11 +216,10 @@ static int move_alone(libxl__gc *gc, libxl_numa_balancer *b, mover *m)
 
     rc = libxl__mask_to_nodes(gc, m->nodes, &nodemap);
     if (!rc)
-        rc = libxl__numa_move(CTX, m->d->domid, m->d->vnode, &nodemap, false,
-                              b->mib_per_s, &m->sum, NULL);
+        rc = move_memory(b, m->d, &nodemap, &m->sum);
 
     libxl_bitmap_dispose(&nodemap);
-    return conclude(b, m->d, &m->sum, rc);
+    return conclude(gc, b, m->d, &m->sum, rc);
 }
 
 /* Gives each domain its new node affinity or, on failure, none of them. */
@@ -207,7 +237,7 @@ static int rehome_all(libxl__gc *gc, libxl_numa_balancer *b,
     if (!rc)
         return 0;
 
-    conclude(b, movers[i].d, &movers[i].sum, rc);
+    conclude(gc, b, movers[i].d, &movers[i].sum, rc);
 
     /* A virtual node may have its new pnode, even though the rest failed. */
     for (i += movers[i].d->vnode != LIBXL__WHOLE_DOMAIN; i--;) {
@@ -224,7 +254,8 @@ static int rehome_all(libxl__gc *gc, libxl_numa_balancer *b,
 }
 
 /* Gathers domains by turns: each frees memory that another one needs. */
-static int gather_by_turns(libxl_numa_balancer *b, mover *movers, int nr)
+static int gather_by_turns(libxl__gc *gc, libxl_numa_balancer *b, mover *movers,
+                           int nr)
 {
     libxl_numa_move_report report;
     bool progress, wanting, first = true;
@@ -239,8 +270,7 @@ static int gather_by_turns(libxl_numa_balancer *b, mover *movers, int nr)
             if (m->rc || !(first || m->sum.no_room_memkb))
                 continue;
 
-            m->rc = libxl__numa_move(b->ctx, m->d->domid, LIBXL__WHOLE_DOMAIN,
-                                     NULL, false, b->mib_per_s, &report, NULL);
+            m->rc = move_memory(b, m->d, NULL, &report);
             /*
              * Once a domain's whole size has been moved, more does not count as
              * progress.  Otherwise a ballooning guest could keep this loop
@@ -258,7 +288,7 @@ static int gather_by_turns(libxl_numa_balancer *b, mover *movers, int nr)
     } while (progress && wanting && nr > 1);
 
     for (i = 0; i < nr; i++) {
-        if (conclude(b, movers[i].d, &movers[i].sum, movers[i].rc))
+        if (conclude(gc, b, movers[i].d, &movers[i].sum, movers[i].rc))
             rc = movers[i].rc;
     }
 
@@ -322,7 +352,7 @@ static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
     /* An administrator may have changed a domain during the earlier moves. */
     for (i = 0; i < nr; i++) {
         if (libxl__sampled_domain_changed(gc, movers[i].d))
-            return skip(b, movers[i].d, LIBXL_NUMA_REASON_CHANGED);
+            return skip(gc, b, movers[i].d, LIBXL_NUMA_REASON_CHANGED);
     }
 
     if (nr == 1 && movers->nodes)
@@ -330,14 +360,14 @@ static int carry_out(libxl__gc *gc, libxl_numa_balancer *b,
 
     rc = check_room(gc, movers, nr);
     if (rc == ERROR_NOMEM)
-        return skip(b, movers[nr - 1].d, LIBXL_NUMA_REASON_NO_ROOM);
+        return skip(gc, b, movers[nr - 1].d, LIBXL_NUMA_REASON_NO_ROOM);
     if (rc)
-        return conclude(b, movers->d, &movers->sum, rc);
+        return conclude(gc, b, movers->d, &movers->sum, rc);
 
     rc = rehome_all(gc, b, movers, nr);
     if (rc) return rc;
 
-    return gather_by_turns(b, movers, nr);
+    return gather_by_turns(gc, b, movers, nr);
 }
 
 /*
@@ -358,7 +388,7 @@ static libxl_numa_reason why_no_move(libxl_numa_balancer *b,
     for (i = 0; i < NUMA_MAX_NODES; i++)
         roomy[i].free_kb = UINT64_MAX / NUMA_MAX_NODES / NUMA_MAX_NODES;
 
-    if (balance_plan(roomy, guests, nr, b->mib_per_s, moves)) {
+    if (balance_plan(roomy, guests, nr, &b->terms, moves)) {
         *domid_r = members[moves->guest]->domid;
         return LIBXL_NUMA_REASON_NO_ROOM;
     }
@@ -376,15 +406,70 @@ static libxl_numa_reason why_no_move(libxl_numa_balancer *b,
         g->barred = 0;
     }
 
-    if (!balance_plan(pool->nodes, guests, nr, b->mib_per_s, moves))
+    if (!balance_plan(pool->nodes, guests, nr, &b->terms, moves))
         return LIBXL_NUMA_REASON_NONE;
 
     i = moves->guest;
+    *domid_r = members[i]->domid;
+    if (!members[i]->left_alone &&
+        (members[i]->off_limits & NUMA_NODE(moves->to)))
+        return LIBXL_NUMA_REASON_OFF_LIMITS;
+
     if (moves->kind == BALANCE_MAKE_ROOM || moves->kind == BALANCE_SWAP)
         i = members[i]->left_alone ? i : moves->other;
 
     *domid_r = members[i]->domid;
-    return members[i]->left_alone ?: LIBXL_NUMA_REASON_PINNED;
+    if (members[i]->left_alone)
+        return members[i]->left_alone;
+
+    return members[i]->off_limits & NUMA_NODE(moves->from)
+           ? LIBXL_NUMA_REASON_OFF_LIMITS : LIBXL_NUMA_REASON_PINNED;
+}
+
+static bool afford(libxl__balance_budget *left, uint64_t memkb)
+{
+    if (!left->moves || left->memkb < memkb)
+        return false;
+
+    left->moves--;
+    left->memkb -= memkb;
+    return true;
+}
+
+/*
+ * Plans only what the hourly limits allow.  A guest that is too large for them
+ * must not hold up smaller ones, so it is kept out.  This changes guests[].
+ */
+static int plan_within_budget(libxl__gc *gc, libxl_numa_balancer *b,
+                              const libxl__sampled_pool *pool,
+                              balance_guest *guests, int nr,
+                              balance_move moves[BALANCE_MOVES])
+{
+    libxl__balance_budget left = libxl__ledger_budget(gc, &b->limits);
+    int i, nr_moves;
+
+    for (i = 0; i < nr; i++) {
+        guests[i].keeps_nodes |= guests[i].memkb > left.memkb;
+        guests[i].movable &= guests[i].stray_kb <= left.memkb;
+    }
+
+    nr_moves = balance_plan(pool->nodes, guests, nr, &b->terms, moves);
+
+    for (i = 0; i < nr_moves; i++) {
+        const balance_guest *g = &guests[moves[i].guest];
+
+        if (!afford(&left, moves[i].kind == BALANCE_GATHER ? g->stray_kb
+                                                           : g->memkb) ||
+            (moves[i].kind == BALANCE_SWAP &&
+             !afford(&left, guests[moves[i].other].memkb)))
+            break;
+    }
+
+    /* Moves that need each other's memory are made together, or not at all. */
+    while (i < nr_moves && moves[i].with_last)
+        i--;
+
+    return i;
 }
 
 static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
@@ -413,12 +498,18 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
     if (!decide)
         return;
 
-    nr_moves = balance_plan(pool->nodes, guests, nr, b->mib_per_s, moves);
+    nr_moves = balance_plan(pool->nodes, guests, nr, &b->terms, moves);
+
+    if (!nr_moves) {
+        why = why_no_move(b, pool, members, guests, nr, &domid);
+    } else if (b->limits.moves_per_hour || b->limits.mib_per_hour) {
+        domid = members[moves->guest]->domid;
+        nr_moves = plan_within_budget(gc, b, pool, guests, nr, moves);
+        why = nr_moves ? LIBXL_NUMA_REASON_NONE : LIBXL_NUMA_REASON_OVER_BUDGET;
+    }
 
     if (nr_moves || once)
         tell_loads(b, pool, guests, nr);
-    if (!nr_moves)
-        why = why_no_move(b, pool, members, guests, nr, &domid);
     if (!nr_moves && (once || (why && (why != pool->reported ||
                                        domid != pool->reported_domid))))
         tell(b, EVENT(NO_GAIN, .poolid = pool->poolid, .obstacle = why,
@@ -426,7 +517,7 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
     pool->reported = why;
     pool->reported_domid = domid;
 
-    for (first = 0; first < nr_moves; first = i) {
+    for (first = 0; first < nr_moves && !b->stop; first = i) {
         for (i = first; i < nr_moves && (i == first || moves[i].with_last); i++)
             tell_move(b, &moves[i], members[moves[i].guest],
                       members[moves[i].other]);
@@ -438,12 +529,24 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
     }
 }
 
+static bool is_in_charge_of(const libxl_numa_balancer *b,
+                            const libxl__sampled_pool *pool)
+{
+    char **name = b->limits.pools;
+
+    while (name && *name && strcmp(*name, pool->name))
+        name++;
+
+    return !name || *name;
+}
+
 int libxl_numa_balancer_step(libxl_numa_balancer *b, bool *decided_r)
 {
     GC_INIT(b->ctx);
     int i, rc;
 
     BUILD_BUG_ON(LIBXL_NUMA_BALANCE_SAMPLES != BALANCE_SAMPLES);
+    BUILD_BUG_ON(LIBXL_NUMA_BALANCE_LEAST_GAIN != BALANCE_LEAST_GAIN);
 
     *decided_r = false;
 
@@ -453,11 +556,14 @@ int libxl_numa_balancer_step(libxl_numa_balancer *b, bool *decided_r)
     b->readings += b->readings <= BALANCE_SAMPLES;
     if (b->readings == 1) goto out;
 
-    tell_left_alone(b);
-
     *decided_r = b->readings > BALANCE_SAMPLES;
-    for (i = 0; i < b->host.nr_pools; i++)
-        balance_pool(gc, b, &b->host.pools[i], *decided_r);
+
+    for (i = 0; i < b->host.nr_pools; i++) {
+        if (is_in_charge_of(b, &b->host.pools[i])) {
+            tell_left_alone(b, b->host.pools[i].poolid);
+            balance_pool(gc, b, &b->host.pools[i], *decided_r);
+        }
+    }
 
  out:
     GC_FREE;
@@ -500,7 +606,7 @@ int libxl_numa_balancer_create(libxl_ctx *ctx, uint32_t interval_s,
     **balancer_r = (libxl_numa_balancer){
         .ctx = ctx,
         .interval_s = interval_s,
-        .mib_per_s = mib_per_s,
+        .terms.mib_per_s = mib_per_s,
         .flags = flags,
         .callback = callback,
         .user = user,
@@ -512,6 +618,19 @@ int libxl_numa_balancer_create(libxl_ctx *ctx, uint32_t interval_s,
     return rc;
 }
 
+void libxl_numa_balancer_set_limits(libxl_numa_balancer *b,
+                                    const libxl_numa_balance_limits *limits)
+{
+    libxl_numa_balance_limits_dispose(&b->limits);
+    libxl_numa_balance_limits_copy(b->ctx, &b->limits, limits);
+    b->terms.least_gain = limits->least_gain;
+}
+
+void libxl_numa_balancer_stop(libxl_numa_balancer *b)
+{
+    b->stop = true;
+}
+
 void libxl_numa_balancer_destroy(libxl_numa_balancer *b)
 {
     if (!b)
@@ -519,6 +638,7 @@ void libxl_numa_balancer_destroy(libxl_numa_balancer *b)
 
     if (b->lock)
         libxl__unlock_file(b->lock);
+    libxl_numa_balance_limits_dispose(&b->limits);
     free(b->host.domains);
     free(b->host.pools);
     free(b);

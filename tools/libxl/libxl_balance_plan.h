@@ -7,8 +7,7 @@
 
 #define CPU 1000
 
-/* A smaller load is noise, and a smaller gain is not worth a move. */
-#define LEAST_GAIN (CPU / 4)
+#define LEAST_GAIN BALANCE_LEAST_GAIN
 
 /* Left free on a node, for page tables and the like. */
 #define SPARE_KB       (8 << 10)
@@ -23,7 +22,7 @@ struct plan {
     int64_t over[BALANCE_SAMPLES][NUMA_MAX_NODES];   /* Load minus cores. */
     const balance_guest *guests;
     size_t nr_guests, nr_moves;
-    uint32_t mib_per_s;
+    balance_terms terms;
     balance_move *moves;
 
     /* The best candidate for the next move. */
@@ -89,7 +88,7 @@ void balance_add_load(const balance_node *nodes, const balance_guest *g,
 /* Updates the plan's nodes for all of a guest going to node to. */
 void balance_shift(struct plan *p, size_t guest, int to);
 
-/* Plans moves for the guests whose nodes have left their cpupool. */
+/* Plans moves for the guests that may not stay on their nodes. */
 void balance_rescue(struct plan *p);
 /* Plans moves that bring guests' memory together, beside their vcpus. */
 void balance_bring_together(struct plan *p);

@@ -22,7 +22,8 @@
 /*
  * Assumptions: a vcpu wastes this share of the time that it runs away from
  * home, and copying a GiB takes a second.  A move rests between its copies, so
- * it lasts about PACE times as long, and stalls the guest for part of that.
+ * it lasts from 2.5 to 12 times as long, by how busy dom0 is.  PACE is between
+ * those.  The guest is stalled for part of that time.
  */
 #define AWAY_WASTE_PERCENT 15
 #define COPY_KB_A_SECOND   (1 << 20)
@@ -164,7 +165,7 @@ static double cost_of(const struct plan *p, const balance_guest *g)
 
     load = (double)g->load[0] / CPU;
     copying_s = (g->memkb + 1.0) / COPY_KB_A_SECOND;
-    lasting_s = p->mib_per_s ? g->memkb / 1024.0 / p->mib_per_s : 0;
+    lasting_s = p->terms.mib_per_s ? g->memkb / 1024.0 / p->terms.mib_per_s : 0;
     if (lasting_s < PACE * copying_s)
         lasting_s = PACE * copying_s;
 
@@ -198,7 +199,7 @@ static void consider(struct plan *p, balance_move move)
     int64_t gain = gain_of(p, move.from, move.to, a, b);
     double cost, worth;
 
-    if (gain < LEAST_GAIN)
+    if (gain < LEAST_GAIN || gain < p->terms.least_gain)
         return;
 
     cost = cost_of(p, a) + cost_of(p, b);
@@ -309,12 +310,12 @@ static bool relieve(struct plan *p,
 }
 
 size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
-                    const balance_guest *guests, size_t nr, uint32_t mib_per_s,
+                    const balance_guest *guests, size_t nr,
+                    const balance_terms *terms,
                     balance_move moves_r[BALANCE_MOVES])
 {
     struct plan p = {
-        .guests = guests, .nr_guests = nr, .mib_per_s = mib_per_s,
-        .moves = moves_r,
+        .guests = guests, .nr_guests = nr, .terms = *terms, .moves = moves_r,
     };
     int s, node;
 

@@ -16,6 +16,9 @@
 #define BALANCE_SAMPLES 3
 #define BALANCE_MOVES   8 /* The most in one pass. */
 
+/* A smaller load is noise, and a smaller gain is not worth a move. */
+#define BALANCE_LEAST_GAIN 250
+
 /*
  * One cpupool's part of a node.  The node is crowded while the guests whose
  * home is on it keep more CPUs busy than it has cores, and partly run away from
@@ -41,8 +44,8 @@ typedef struct {
     uint32_t vcpus;
     bool movable;                   /* Its memory may be moved. */
     bool keeps_nodes;               /* Its nodes must not be changed. */
-    bool stranded;                  /* Its cpupool lacks its node affinity. */
-    uint64_t barred;                /* Nodes that its pinning rules out. */
+    bool stranded;                  /* It may not stay on its nodes. */
+    uint64_t barred;                /* Nodes that it may not move to. */
     uint64_t kb_on[NUMA_MAX_NODES];
     /* Each node's share of its latest CPU time, in thousandths. */
     uint16_t ran_on[NUMA_MAX_NODES];
@@ -68,6 +71,11 @@ typedef struct {
     bool with_last;
 } balance_move;
 
+typedef struct {
+    uint32_t mib_per_s;             /* Limits the rate of copying, unless 0. */
+    uint32_t least_gain;            /* Of a move off a crowded node. */
+} balance_terms;
+
 /* These are not part of libxl's interface.  Tests export them. */
 #ifndef NUMA_POLICY_EXPORTED
 #pragma GCC visibility push(hidden)
@@ -89,10 +97,11 @@ void balance_observe(balance_node nodes[NUMA_MAX_NODES],
 
 /*
  * Fills in the moves to make, in order, and returns their number.  No guest is
- * in more than one move.  mib_per_s limits the rate of copying, unless it is 0.
+ * in more than one move.
  */
 size_t balance_plan(const balance_node nodes[NUMA_MAX_NODES],
-                    const balance_guest *guests, size_t nr, uint32_t mib_per_s,
+                    const balance_guest *guests, size_t nr,
+                    const balance_terms *terms,
                     balance_move moves_r[BALANCE_MOVES]);
 
 #pragma GCC visibility pop

@@ -5,8 +5,10 @@
 
 #include "libxl_internal.h"
 #include "libxl_balance_sample.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_host.h"
 #include "libxl_numa_move.h"
+#include "libxl_numa_setting.h"
 
 /* Memory that a move left behind is tried again after this many seconds. */
 #define RETRY_S 600
@@ -19,7 +21,8 @@ typedef struct {
     bool has_run;
     uint64_t memkb[NUMA_MAX_NODES];
     uint64_t nodes;
-    bool is_explicit, by_hand;
+    bool is_explicit, by_hand, opted_out;
+    uint64_t auto_nodes;
     libxl_vcpu_locality time;
     uint64_t node_ns[NUMA_MAX_NODES];
     libxl__node_reach reach;
@@ -89,12 +92,28 @@ static void take_vnode(libxl__gc *gc, uint32_t domid, domain_state *s)
     }
 }
 
+static void read_settings(libxl__gc *gc, uint32_t domid, domain_state *s)
+{
+    libxl_domain_config d_config;
+
+    libxl_domain_config_init(&d_config);
+
+    /* The domain's load still counts if its configuration is damaged. */
+    if (libxl__peek_at_config(gc, domid, &d_config))
+        s->obstacle = LIBXL_NUMA_REASON_CONFIG;
+
+    s->by_hand |= d_config.b_info.nodemap.size != 0;
+    s->opted_out = !libxl_domain_config_has_node_balance(&d_config);
+    s->auto_nodes = libxl__auto_nodes(&d_config);
+
+    libxl_domain_config_dispose(&d_config);
+}
+
 /* vnodes is NULL for a whole domain. */
 static int read_state(libxl__gc *gc, const libxl_dominfo *info,
                       const libxl__vnodes *vnodes, int vnode, domain_state *s)
 {
     const uint32_t domid = info->domid;
-    bool by_hand = false;
     int i, rc;
 
     *s = (domain_state){ vnodes, vnode, info->vcpu_online, info->cpu_time };
@@ -126,10 +145,8 @@ static int read_state(libxl__gc *gc, const libxl_dominfo *info,
     if (rc)
         s->obstacle = LIBXL_NUMA_REASON_UNSUPPORTED;
 
-    /* The domain's load still counts if its configuration is damaged. */
-    if (!s->obstacle && libxl__numa_is_by_hand(gc, domid, &by_hand))
-        s->obstacle = LIBXL_NUMA_REASON_CONFIG;
-    s->by_hand |= by_hand;
+    if (!s->obstacle)
+        read_settings(gc, domid, s);
 
     return 0;
 }
@@ -158,6 +175,8 @@ static libxl_numa_reason why_immovable(const domain_state *s)
 {
     if (s->obstacle)
         return s->obstacle;
+    if (s->opted_out)
+        return LIBXL_NUMA_REASON_OPTED_OUT;
     /* A domain being restored has neither its full size nor its config yet. */
     if (!s->has_run)
         return LIBXL_NUMA_REASON_NOT_RUN;
@@ -171,6 +190,16 @@ static libxl_numa_reason why_immovable(const domain_state *s)
         return LIBXL_NUMA_REASON_CPUPOOL;
 
     return LIBXL_NUMA_REASON_NONE;
+}
+
+/* The nodes that placement would not choose for the domain. */
+static uint64_t off_limits(const domain_state *s, uint64_t closed)
+{
+    if (s->obstacle || s->by_hand || !s->is_explicit)
+        return 0;
+
+    return numa_unless_all(s->allowed, ~s->auto_nodes) |
+           numa_unless_all(s->allowed, closed);
 }
 
 /* The nodes that the domain's load counts on: those where it can really run. */
@@ -258,7 +287,7 @@ static int count_allowed_cpus(libxl__gc *gc, libxl__sampled_domain *d,
 
     libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
 
-    d->guest.barred = ~s->allowed;
+    d->guest.barred |= ~s->allowed;
     for (node = 0; node < NUMA_MAX_NODES; node++) {
         if (!is_stranded(s) && allowed[node] < min(at_home, d->guest.vcpus))
             d->guest.barred |= NUMA_NODE(node);
@@ -285,10 +314,10 @@ static void count_memory(libxl__sampled_domain *d, const domain_state *s)
     g->stray_kb = outside_kb - d->stuck_kb;
 }
 
-/* With a NULL host, d->guest.barred is not brought up to date. */
+/* With a NULL host, d->guest.barred leaves pinning out. */
 static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
-                         const libxl_dominfo *info,
-                         const libxl__vnodes *vnodes, host_cpus *host)
+                         const libxl_dominfo *info, const libxl__vnodes *vnodes,
+                         uint64_t closed, host_cpus *host)
 {
     balance_guest *g = &d->guest;
     domain_state s;
@@ -307,7 +336,8 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
         d->stuck_kb = 0;
     d->affinity = s.nodes;
     g->nodes = load_nodes(&s);
-    g->stranded = is_stranded(&s);
+    g->barred = d->off_limits = off_limits(&s, closed);
+    g->stranded = is_stranded(&s) || (s.nodes & d->off_limits);
     g->vcpus = s.online_vcpus;
     count_memory(d, &s);
 
@@ -324,7 +354,6 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     if (s.reach.any.pinned)
         return count_allowed_cpus(gc, d, &s, host);
 
-    g->barred = 0;
     libxl_bitmap_set_any(&host->usable);
     return 0;
 }
@@ -343,7 +372,9 @@ bool libxl__sampled_domain_changed(libxl__gc *gc,
               libxl__vnodes_read(gc, d->domid, &vnodes) ||
               (vnodes ? d->vnode < 0 || d->vnode >= vnodes->nr
                       : d->vnode >= 0) ||
-              sample_domain(gc, &now, &info, vnodes, NULL) ||
+              sample_domain(gc, &now, &info, vnodes, libxl__closed_nodes(gc),
+                            NULL) ||
+              now.off_limits != d->off_limits ||
               now.poolid != d->poolid || now.left_alone != d->left_alone ||
               now.guest.nodes != d->guest.nodes || now.affinity != d->affinity;
     libxl_dominfo_dispose(&info);
@@ -374,6 +405,7 @@ static libxl__sampled_domain recall(const libxl__sampled_host *host, int *next,
 static int sample_domains(libxl__gc *gc, libxl__sampled_host *host,
                           host_cpus *cpus)
 {
+    const uint64_t closed = libxl__closed_nodes(gc);
     libxl__sampled_domain *domains;
     int i, part, old = 0, kept = 0, room, nr, rc = 0;
     libxl__vnodes *vnodes;
@@ -399,7 +431,8 @@ static int sample_domains(libxl__gc *gc, libxl__sampled_host *host,
         for (part = 0; part < (vnodes ? vnodes->nr : 1); part++) {
             domains[kept] = recall(host, &old, &list[i],
                                    vnodes ? part : LIBXL__WHOLE_DOMAIN);
-            rc = sample_domain(gc, &domains[kept], &list[i], vnodes, cpus);
+            rc = sample_domain(gc, &domains[kept], &list[i], vnodes, closed,
+                               cpus);
 
             /* A virtual node without vcpus has nothing to be near. */
             kept += !rc && (!vnodes || domains[kept].guest.nodes);
@@ -438,6 +471,8 @@ static int sample_pools(libxl__gc *gc, libxl__sampled_host *host,
             if (host->pools[old].poolid == list[i].poolid)
                 pools[i] = host->pools[old];
         }
+
+        pools[i].name = libxl__strdup(gc, list[i].pool_name ?: "");
 
         for (node = 0; node < NUMA_MAX_NODES; node++)
             pools[i].nodes[node].cpus = pools[i].nodes[node].cores = 0;

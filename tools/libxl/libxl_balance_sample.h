@@ -17,6 +17,7 @@ typedef struct {
     uint64_t node_ns[NUMA_MAX_NODES];
     /* The node affinity or pnode: guest.nodes, unless that is out of reach. */
     uint64_t affinity;
+    uint64_t off_limits;        /* Closed, or not among its auto nodes. */
     uint64_t stuck_kb;          /* Stray memory that a move left behind. */
     double stuck_at;            /* When that move was made. */
     /* Why the balancer must not change the domain's node affinity. */
@@ -26,6 +27,7 @@ typedef struct {
 
 typedef struct {
     uint32_t poolid;
+    const char *name;           /* From the gc of the last sample. */
     balance_node nodes[NUMA_MAX_NODES];
     /* Each node's free memory in each sample.  The latest is first. */
     uint64_t free_kb[NUMA_MAX_NODES][BALANCE_SAMPLES];

@@ -58,6 +58,32 @@ int libxl__apply_node_choice(libxl__gc *gc, uint32_t domid,
     return apply_note(gc, domid, d_config, &applied);
 }
 
+/*
+ * The file is replaced by a rename, so it is safe to read without the userdata
+ * lock.  Taking the lock would let a stopped process that holds it block a
+ * listing of all domains.
+ */
+int libxl__peek_at_config(libxl__gc *gc, uint32_t domid,
+                          libxl_domain_config *d_config)
+{
+    int rc;
+
+    rc = libxl__get_domain_configuration(gc, domid, d_config);
+    if (rc == ERROR_JSON_CONFIG_EMPTY)
+        return 0;
+
+    if (!rc)
+        rc = libxl__apply_node_choice(gc, domid, d_config);
+    if (!rc)
+        return 0;
+
+    if (libxl_domain_info(CTX, NULL, domid) == ERROR_DOMAIN_NOTFOUND)
+        return ERROR_DOMAIN_NOTFOUND;
+
+    LOGD(ERROR, domid, "Cannot read the stored configuration");
+    return rc;
+}
+
 static int restore_nodes(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
                          int own_soft)
 {

@@ -41,26 +41,41 @@ const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
     return text;
 }
 
-bool libxl__config_has_setting(const libxl_domain_config *d_config,
-                               const char *key, const char *value)
+static char **find_setting(const libxl_domain_config *d_config, const char *key)
 {
     char **pair;
 
     for (pair = d_config->c_info.xsdata; pair && pair[0]; pair += 2) {
-        if (!strcmp(pair[0], key) && pair[1] && !strcmp(pair[1], value))
-            return true;
+        if (!strcmp(pair[0], key))
+            return pair;
     }
 
-    return false;
+    return NULL;
 }
 
-void libxl__config_add_setting(libxl__gc *gc, libxl_domain_config *d_config,
+const char *libxl__config_setting(const libxl_domain_config *d_config,
+                                  const char *key)
+{
+    char **pair = find_setting(d_config, key);
+
+    return pair && pair[1] ? pair[1] : "";
+}
+
+void libxl__config_set_setting(libxl__gc *gc, libxl_domain_config *d_config,
                                const char *key, const char *value)
 {
     libxl_key_value_list *list = &d_config->c_info.xsdata;
     int used = 2 * libxl_key_value_list_length(list);
+    char **pair = find_setting(d_config, key);
 
-    if (libxl__config_has_setting(d_config, key, value))
+    if (pair) {
+        free(pair[0]);
+        free(pair[1]);
+        used -= 2;
+        memmove(pair, pair + 2, (*list + used + 1 - pair) * sizeof(*pair));
+    }
+
+    if (!value)
         return;
 
     *list = libxl__realloc(NOGC, *list, (used + 3) * sizeof(**list));

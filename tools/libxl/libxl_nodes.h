@@ -17,11 +17,11 @@ _hidden const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes);
 /*
  * The ABI forbids growing a structure that callers allocate.  So a new setting
  * is stored as a key and value in c_info.xsdata, which older versions of libxl
- * preserve.
+ * preserve.  An absent setting reads as "", and a NULL value removes one.
  */
-_hidden bool libxl__config_has_setting(const libxl_domain_config *d_config,
-                                       const char *key, const char *value);
-_hidden void libxl__config_add_setting(libxl__gc *gc,
+_hidden const char *libxl__config_setting(const libxl_domain_config *d_config,
+                                          const char *key);
+_hidden void libxl__config_set_setting(libxl__gc *gc,
                                        libxl_domain_config *d_config,
                                        const char *key, const char *value);
 

@@ -9,6 +9,7 @@
 
 #include "libxl_internal.h"
 #include "libxl_numa_config.h"
+#include "libxl_numa_setting.h"
 
 const libxl_bitmap *libxl__numa_hard_affinity(
     const libxl_domain_build_info *info)
@@ -139,6 +140,7 @@ int libxl__numa_request(libxl__gc *gc, libxl_domain_config *d_config,
         .whole = libxl_domain_config_has_strict_nodes(d_config) ||
                  lacks_pnodes(info),
         .devices = device_nodes(gc, d_config),
+        .barred = ~libxl__auto_nodes(d_config),
     };
 
     rc = libxl__domain_need_memory_calculate(gc, info, &request->memkb);
@@ -236,6 +238,24 @@ static const char *strict_refusal(libxl__gc *gc,
                      free_kb / 1024);
 }
 
+/* Xen would take what the open nodes lack from the closed ones. */
+static const char *closed_refusal(libxl__gc *gc,
+                                  const libxl_domain_build_info *info,
+                                  const numa_request *request,
+                                  const numa_host *host, uint64_t nodes)
+{
+    uint64_t free_kb = numa_free_kb(host, nodes);
+
+    if (!request->closed || request->last_nodes || free_kb >= least_memkb(info))
+        return NULL;
+
+    return GCSPRINTF("Node(s) %s are closed to automatic placement: %"PRIu64
+                     " MiB are needed, and the others that the domain may use "
+                     "can give %"PRIu64" MiB",
+                     libxl__numa_nodes_text(gc, request->closed),
+                     DIV_ROUNDUP(least_memkb(info), 1024), free_kb / 1024);
+}
+
 /*
  * Chooses nodes for a domain that no set of nodes fits.  The build may still
  * succeed by using Xen's DMA reserve, so choose as if the domain needed only
@@ -274,10 +294,19 @@ int libxl__numa_decide(libxl__gc *gc, libxl_domain_config *d_config,
     if (!d->nodes) {
         numa_for_each_node(node, host->eligible)
             cores += host->node[node].cores;
+        if (!cores && request->closed) {
+            d->no_fit = true;
+            d->refusal = closed_refusal(gc, info, request, host, 0);
+            return 0;
+        }
         if (!cores) {
             LOG(ERROR, "Hard affinity completely outside of domain's cpupool!");
             return ERROR_INVAL;
         }
+
+        if (host->eligible & request->barred)
+            LOG(WARN, "Placing the domain on any node: its cpupool and hard "
+                "affinity have no CPU on the nodes that it is limited to");
 
         numa_choose(host, request, &d->choice);
         d->no_fit = !d->choice.best.nodes;
@@ -290,7 +319,44 @@ int libxl__numa_decide(libxl__gc *gc, libxl_domain_config *d_config,
     if (libxl_domain_config_has_strict_nodes(d_config))
         d->refusal = strict_refusal(gc, info, host, d->nodes);
 
+    if (!d->refusal)
+        d->refusal = closed_refusal(gc, info, request, host, d->nodes);
+
     return 0;
+}
+
+void libxl__numa_warn_of_striping(libxl__gc *gc, uint32_t domid,
+                                  const libxl_domain_build_info *info,
+                                  const numa_request *request,
+                                  const numa_host *host)
+{
+    int listed = __builtin_popcountll(request->nodes);
+    numa_request *whole;
+    numa_choice *choice;
+    numa_host *within;
+
+    /* vNUMA, or an affinity for each vcpu, shows that the list is meant. */
+    if (listed < 2 || !info->nodemap.size ||
+        libxl_bitmap_is_full(&info->nodemap) || info->num_vnuma_nodes ||
+        info->num_vcpu_soft_affinity ||
+        (info->num_vcpu_hard_affinity && !libxl__numa_hard_affinity(info)))
+        return;
+
+    GCNEW(whole);
+    GCNEW(choice);
+    GCNEW(within);
+    *whole = *request;
+    whole->whole = true;
+    *within = *host;
+    within->eligible &= request->nodes;
+    numa_choose(within, whole, choice);
+
+    if (choice->best.nodes && __builtin_popcountll(choice->best.nodes) < listed)
+        LOGD(WARN, domid, "Striping the memory over nodes %s leaves about 1/%d "
+             "of it local, and node(s) %s could hold the domain.  To have "
+             "placement choose among the nodes, start the list with \"auto,\"",
+             libxl__numa_nodes_text(gc, request->nodes), listed,
+             libxl__numa_nodes_text(gc, choice->best.nodes));
 }
 
 /*

@@ -29,6 +29,12 @@ _hidden int libxl__numa_decide(libxl__gc *gc, libxl_domain_config *d_config,
                                const numa_request *request,
                                const numa_host *host, libxl__numa_decision *d);
 
+/* Warns if the config lists more nodes than the domain needs. */
+_hidden void libxl__numa_warn_of_striping(libxl__gc *gc, uint32_t domid,
+                                          const libxl_domain_build_info *info,
+                                          const numa_request *request,
+                                          const numa_host *host);
+
 #endif /* LIBXL_NUMA_CONFIG_H */
 
 /*

@@ -163,7 +163,8 @@ static uint64_t preferred_nodes(libxl__gc *gc, const libxl_dominfo *d)
  * count them as fully busy for the part of XEN_NUMA_RECENT_NS that Xen has not
  * yet measured.
  */
-static int read_load(libxl__gc *gc, const libxl_dominfo *d, numa_domain *load)
+int libxl__numa_read_load(libxl__gc *gc, const libxl_dominfo *d,
+                          numa_domain *load)
 {
     uint64_t figures[XEN_NUMA_LOCAL_INTERVAL_NS + 1] = { 0 };
     uint64_t seen_ns, unseen_ns;
@@ -227,7 +228,8 @@ int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
 
         /* A domain that cannot be read has vanished meanwhile. */
         if (d->domid != ignored && !d->dying &&
-            (whole_host || d->cpupool == poolid) && !read_load(gc, d, &load))
+            (whole_host || d->cpupool == poolid) &&
+            !libxl__numa_read_load(gc, d, &load))
             numa_add_load(host, &load, 1);
     }
 

@@ -31,6 +31,10 @@ _hidden int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
                                  const libxl_bitmap *hard, uint32_t ignored,
                                  numa_host *host);
 
+/* One domain's part in the snapshot's load. */
+_hidden int libxl__numa_read_load(libxl__gc *gc, const libxl_dominfo *d,
+                                  numa_domain *load);
+
 /* Memory that a domain is about to take: see libxl_numa_reserve.c. */
 typedef struct {
     uint32_t domid;

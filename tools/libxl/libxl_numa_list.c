@@ -4,39 +4,20 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_host.h"
 
-/*
- * The stored configuration has a nodemap only if the nodes were chosen by hand.
- * The file is replaced by a rename, so it is safe to read without the userdata
- * lock.  Taking the lock would let a stopped process that holds it block a
- * listing of all domains.
- */
+/* The stored configuration has a nodemap only if it was chosen by hand. */
 int libxl__numa_is_by_hand(libxl__gc *gc, uint32_t domid, bool *by_hand_r)
 {
     libxl_domain_config d_config;
     int rc;
 
     libxl_domain_config_init(&d_config);
-    *by_hand_r = false;
 
-    rc = libxl__get_domain_configuration(gc, domid, &d_config);
-    if (rc == ERROR_JSON_CONFIG_EMPTY) {
-        rc = 0;
-        goto out;
-    }
+    rc = libxl__peek_at_config(gc, domid, &d_config);
+    *by_hand_r = !rc && d_config.b_info.nodemap.size;
 
-    if (!rc)
-        rc = libxl__apply_node_choice(gc, domid, &d_config);
-
-    if (!rc)
-        *by_hand_r = d_config.b_info.nodemap.size;
-    else if (libxl_domain_info(CTX, NULL, domid) == ERROR_DOMAIN_NOTFOUND)
-        rc = ERROR_DOMAIN_NOTFOUND;
-    else
-        LOGD(ERROR, domid, "Cannot read the stored configuration");
-
- out:
     libxl_domain_config_dispose(&d_config);
     return rc;
 }
@@ -62,8 +43,8 @@ int libxl_vcpu_get_locality(libxl_ctx *ctx, uint32_t domid, uint32_t vcpuid,
     return rc;
 }
 
-int libxl__numa_sum_locality(libxl__gc *gc, const libxl_dominfo *info,
-                             libxl_vcpu_locality *sum)
+static int sum_locality(libxl__gc *gc, const libxl_dominfo *info,
+                        libxl_vcpu_locality *sum)
 {
     libxl_vcpu_locality one;
     uint32_t vcpu;
@@ -119,7 +100,7 @@ int libxl_domain_get_locality(libxl_ctx *ctx, uint32_t domid,
     locality_r->memkb = libxl__calloc(NOGC, NUMA_MAX_NODES, sizeof(*memkb));
     memcpy(locality_r->memkb, memkb, sizeof(memkb));
 
-    rc = libxl__numa_sum_locality(gc, &info, &locality_r->vcpus);
+    rc = sum_locality(gc, &info, &locality_r->vcpus);
 
  out:
     libxl_dominfo_dispose(&info);
@@ -211,32 +192,61 @@ int libxl_domain_get_placement(libxl_ctx *ctx, uint32_t domid,
     return rc;
 }
 
-libxl_node_load *libxl_list_node_load(libxl_ctx *ctx, int *nr_r)
+int libxl_get_node_status(libxl_ctx *ctx, libxl_host_node_status *status_r)
 {
     GC_INIT(ctx);
-    libxl_node_load *list = NULL;
+    const uint64_t closed = libxl__closed_nodes(gc);
+    libxl_numainfo *info;
+    int node, nr_nodes, rc;
     numa_host *host;
-    int node;
 
     GCNEW(host);
-    if (libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, INVALID_DOMID,
-                             host))
-        goto out;
+    rc = libxl__numa_snapshot(gc, LIBXL_CPUPOOL_POOLID_ANY, NULL, INVALID_DOMID,
+                              host);
+    if (rc) goto out;
 
-    list = libxl__calloc(NOGC, NUMA_MAX_NODES, sizeof(*list));
-    *nr_r = 0;
+    info = libxl_get_numainfo(ctx, &nr_nodes);
+    if (!info) {
+        rc = ERROR_FAIL;
+        goto out;
+    }
+
+    status_r->nodes = libxl__calloc(NOGC, NUMA_MAX_NODES,
+                                    sizeof(*status_r->nodes));
 
     numa_for_each_node(node, host->eligible) {
-        libxl_node_load *load = &list[(*nr_r)++];
-
-        load->node = node;
-        load->cores = host->node[node].cores;
-        load->vcpus = host->node[node].load;
-        load->free_memkb = host->node[node].free_kb;
+        status_r->nodes[status_r->num_nodes++] = (libxl_node_status){
+            .load.node = node,
+            .load.cores = host->node[node].cores,
+            .load.vcpus = host->node[node].load,
+            .load.free_memkb = host->node[node].free_kb,
+            .size_memkb = node < nr_nodes ? info[node].size / 1024 : 0,
+            .busy = host->node[node].busy,
+            .closed = closed & NUMA_NODE(node),
+        };
     }
+
+    libxl_numainfo_list_free(info, nr_nodes);
 
  out:
     GC_FREE;
+    return rc;
+}
+
+libxl_node_load *libxl_list_node_load(libxl_ctx *ctx, int *nr_r)
+{
+    libxl_host_node_status status;
+    libxl_node_load *list = NULL;
+
+    libxl_host_node_status_init(&status);
+
+    if (!libxl_get_node_status(ctx, &status)) {
+        list = libxl__calloc(&ctx->nogc_gc, NUMA_MAX_NODES, sizeof(*list));
+        for (*nr_r = 0; *nr_r < status.num_nodes; ++*nr_r)
+            list[*nr_r] = status.nodes[*nr_r].load;
+    }
+
+    libxl_host_node_status_dispose(&status);
     return list;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     uint32_t domid;
     libxl_numa_move_report *report;
     libxl__move_goal goal;
+    const volatile sig_atomic_t *stop;
 
     bool has_new_nodes, by_hand;
     /* The choice of nodes to go back to, if nothing moves. */
@@ -256,6 +257,9 @@ static int move_some(libxl__gc *gc, gathering *g)
     bool superseded;
     int rc;
 
+    if (g->stop && *g->stop)
+        return ERROR_ABORTED;
+
     rc = is_superseded(gc, g, &superseded);
     if (rc) return rc;
 
@@ -437,11 +441,12 @@ static int note_old_nodes(libxl__gc *gc, gathering *g)
     return 0;
 }
 
-int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, int vnode,
-                     libxl_bitmap *nodemap, bool by_hand, uint32_t mib_per_s,
+int libxl__numa_move(libxl_ctx *ctx, const libxl__move_order *order,
                      libxl_numa_move_report *report_r,
                      const libxl_asyncop_how *ao_how)
 {
+    const uint32_t domid = order->domid;
+    const libxl_bitmap *nodemap = order->nodemap;
     AO_CREATE(ctx, domid, ao_how);
     gathering *g;
     int rc;
@@ -451,20 +456,21 @@ int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, int vnode,
     GCNEW(g);
     g->ao = ao;
     g->domid = domid;
-    g->pace.mib_per_s = mib_per_s & ~LIBXL_NUMA_MOVE_FULL_SPEED;
-    g->pace.full_speed = mib_per_s & LIBXL_NUMA_MOVE_FULL_SPEED;
+    g->pace.mib_per_s = order->mib_per_s & ~LIBXL_NUMA_MOVE_FULL_SPEED;
+    g->pace.full_speed = order->mib_per_s & LIBXL_NUMA_MOVE_FULL_SPEED;
+    g->stop = order->stop;
     g->report = report_r;
     libxl__ev_time_init(&g->timer);
 
     rc = libxl__lock_move(gc, domid, &g->lock);
     if (rc) goto out;
 
-    rc = libxl__move_goal_init(gc, domid, vnode, nodemap, &g->goal);
+    rc = libxl__move_goal_init(gc, domid, order->vnode, nodemap, &g->goal);
     if (rc) goto out;
 
     g->total_kb = g->goal.away_kb + g->goal.uneven_kb;
     g->has_new_nodes = nodemap;
-    g->by_hand = by_hand;
+    g->by_hand = order->by_hand;
 
     rc = nodemap ? note_old_nodes(gc, g) : 0;
     if (rc) goto out;
@@ -497,8 +503,11 @@ int libxl_domain_gather_memory(libxl_ctx *ctx, uint32_t domid,
                                libxl_numa_move_report *report_r,
                                const libxl_asyncop_how *ao_how)
 {
-    return libxl__numa_move(ctx, domid, LIBXL__WHOLE_DOMAIN, NULL, false,
-                            mib_per_s, report_r, ao_how);
+    const libxl__move_order order = {
+        domid, LIBXL__WHOLE_DOMAIN, .mib_per_s = mib_per_s,
+    };
+
+    return libxl__numa_move(ctx, &order, report_r, ao_how);
 }
 
 int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
@@ -507,8 +516,11 @@ int libxl_domain_move_to_nodes(libxl_ctx *ctx, uint32_t domid,
                                libxl_numa_move_report *report_r,
                                const libxl_asyncop_how *ao_how)
 {
-    return libxl__numa_move(ctx, domid, LIBXL__WHOLE_DOMAIN, nodemap, by_hand,
-                            mib_per_s, report_r, ao_how);
+    const libxl__move_order order = {
+        domid, LIBXL__WHOLE_DOMAIN, nodemap, by_hand, mib_per_s,
+    };
+
+    return libxl__numa_move(ctx, &order, report_r, ao_how);
 }
 
 /*

@@ -27,7 +27,7 @@ typedef struct {
     uint64_t need_kb[NUMA_MAX_NODES];
 } libxl__move_goal;
 
-/* vnode and nodemap are as for libxl__numa_move. */
+/* vnode and nodemap are as in libxl__move_order. */
 _hidden int libxl__move_goal_init(libxl__gc *gc, uint32_t domid, int vnode,
                                   const libxl_bitmap *nodemap,
                                   libxl__move_goal *goal);
@@ -69,15 +69,22 @@ _hidden int libxl__choose_nodes(libxl__gc *gc, uint32_t domid, uint64_t nodes,
 _hidden int libxl__memkb_outside(libxl__gc *gc, uint32_t domid, uint64_t nodes,
                                  uint64_t *memkb_r);
 
+typedef struct {
+    uint32_t domid;
+    /* Unless LIBXL__WHOLE_DOMAIN, only this gets a new pnode, from nodemap. */
+    int vnode;
+    libxl_bitmap *nodemap;      /* NULL to keep the node affinity. */
+    bool by_hand;
+    uint32_t mib_per_s;
+    /* May be NULL.  Once it is set, the move ends with ERROR_ABORTED. */
+    const volatile sig_atomic_t *stop;
+} libxl__move_order;
+
 /*
- * Implements libxl_domain_move_to_nodes or, if nodemap is NULL,
- * libxl_domain_gather_memory.  Unless vnode is LIBXL__WHOLE_DOMAIN, only that
- * virtual node gets a new pnode: the one in nodemap.  This starts an ao of its
- * own, so it must not be called from within one.
+ * Implements libxl_domain_move_to_nodes and libxl_domain_gather_memory.  This
+ * starts an ao of its own, so it must not be called from within one.
  */
-_hidden int libxl__numa_move(libxl_ctx *ctx, uint32_t domid, int vnode,
-                             libxl_bitmap *nodemap, bool by_hand,
-                             uint32_t mib_per_s,
+_hidden int libxl__numa_move(libxl_ctx *ctx, const libxl__move_order *order,
                              libxl_numa_move_report *report_r,
                              const libxl_asyncop_how *ao_how);
 

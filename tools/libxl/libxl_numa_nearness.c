@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* How near a domain's vcpus are to its memory, and which nodes are better. */
+/* How near a domain's vcpus are to its memory. */
 
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
-#include "libxl_numa_wait.h"
 #include "libxl_vnodes.h"
 
 int libxl_domain_get_nearness(libxl_ctx *ctx, uint32_t domid,
@@ -64,52 +63,6 @@ int libxl_domain_get_nearness(libxl_ctx *ctx, uint32_t domid,
  out:
     if (vcpus)
         libxl_vcpuinfo_list_free(vcpus, nr_vcpus);
-    GC_FREE;
-    return rc;
-}
-
-int libxl_domain_suggest_nodes(libxl_ctx *ctx, uint32_t domid,
-                               const libxl_bitmap *within,
-                               libxl_bitmap *nodemap_r)
-{
-    GC_INIT(ctx);
-    uint64_t memkb[NUMA_MAX_NODES];
-    libxl_dominfo info;
-    numa_request *request;
-    numa_choice *choice;
-    numa_host *host;
-    int node, rc;
-
-    libxl_dominfo_init(&info);
-    GCNEW(request);
-    GCNEW(choice);
-    GCNEW(host);
-
-    rc = libxl_domain_info(ctx, &info, domid);
-    if (rc) goto out;
-
-    rc = libxl__numa_domain_memory(gc, domid, memkb);
-    if (rc) goto out;
-
-    rc = libxl__numa_snapshot(gc, info.cpupool, NULL, domid, host);
-    if (rc) goto out;
-
-    rc = libxl__numa_add_dom0_memory(gc, host);
-    if (rc) goto out;
-
-    host->eligible &= libxl__nodes_to_mask(within);
-    request->vcpus = info.vcpu_online ?: 1;
-    request->whole = true;
-    for (node = 0; node < NUMA_MAX_NODES; node++) {
-        host->node[node].free_kb += memkb[node];
-        request->memkb += memkb[node];
-    }
-
-    numa_choose(host, request, choice);
-    rc = libxl__mask_to_nodes(gc, choice->best.nodes, nodemap_r);
-
- out:
-    libxl_dominfo_dispose(&info);
     GC_FREE;
     return rc;
 }

@@ -95,6 +95,10 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     rc = publish(gc, p);
     if (rc) return rc;
 
+    if (!p->dcs->build_state.restore && !request->last_nodes)
+        libxl__numa_warn_of_striping(gc, wait->domid, info, request,
+                                     &wait->host);
+
     if (is_standby(p->dcs))
         return 0;
 

@@ -145,6 +145,33 @@ void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb)
         memkb = numa_take(host, NUMA_NODE(list[i].node), memkb);
 }
 
+void numa_limit(numa_host *host, numa_request *request, uint64_t closed)
+{
+    uint64_t present = 0, reach = 0, out;
+    unsigned int node;
+
+    if (request->nodes)
+        return;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        present |= host->distance[node][node] ? NUMA_NODE(node) : 0;
+        reach |= host->node[node].cores ? NUMA_NODE(node) & host->eligible : 0;
+    }
+
+    out = numa_unless_all(reach, request->barred & present);
+    closed = numa_unless_all(reach, closed & present);
+
+    /* A domain that reboots must not be lost because its nodes have closed. */
+    if (request->last_nodes &&
+        (!(reach & ~out & ~closed) ||
+         numa_free_kb(host, host->eligible & ~out & ~closed) < request->memkb))
+        closed = numa_unless_all(reach & ~out, closed & ~request->last_nodes);
+
+    request->closed = closed;
+    request->whole |= out || closed;
+    host->eligible &= ~out & ~closed;
+}
+
 /* Firmware's distances need not be symmetric. */
 static uint32_t distance(const numa_host *host, unsigned int a, unsigned int b)
 {

@@ -58,6 +58,11 @@ typedef struct {
     uint64_t nodes;             /* The given nodes, or 0 to have them chosen. */
     /* vNUMA: the memory that must be on each node. */
     uint64_t exact_kb[NUMA_MAX_NODES];
+
+    /* For numa_limit(): */
+    uint64_t barred;            /* What its own settings rule out. */
+    uint64_t last_nodes;        /* If it is rebooting, the nodes that it had. */
+    uint64_t closed;            /* Result: closed nodes that it must avoid. */
 } numa_request;
 
 /* Why one set is worse than another; the first criterion that differs. */
@@ -101,6 +106,21 @@ uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
 uint64_t numa_take(numa_host *host, uint64_t nodes, uint64_t memkb);
 /* Takes memkb from the nodes that are not in nodes, the nearest first. */
 void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb);
+
+/*
+ * The nodes in out, unless that would leave a domain none of the nodes in
+ * reach, on which it can run.  Then its cpupool or its pinning has priority.
+ */
+static inline uint64_t numa_unless_all(uint64_t reach, uint64_t out)
+{
+    return reach & ~out ? out : 0;
+}
+
+/*
+ * Unless the request gives its nodes, takes the barred and the closed nodes out
+ * of host->eligible.  Xen would spill to them, so this sets request->whole.
+ */
+void numa_limit(numa_host *host, numa_request *request, uint64_t closed);
 
 numa_set numa_rate(const numa_host *host, const numa_request *request,
                    uint64_t nodes);

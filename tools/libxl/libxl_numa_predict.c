@@ -4,6 +4,7 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_config.h"
 #include "libxl_numa_wait.h"
 
@@ -140,6 +141,8 @@ static int predict(libxl__gc *gc, libxl_domain_config *d_config,
                               INVALID_DOMID, now);
     if (rc) return rc;
 
+    numa_limit(now, &s->request, libxl__closed_nodes(gc));
+
     s->host = *now;
     rc = libxl__numa_add_dom0_memory(gc, &s->host);
     if (rc) return rc;
@@ -159,6 +162,9 @@ static int predict(libxl__gc *gc, libxl_domain_config *d_config,
 
     nodes = s->decision.nodes;
     free_kb = min(numa_free_kb(&s->host, nodes), s->request.memkb);
+
+    libxl__numa_warn_of_striping(gc, INVALID_DOMID, &d_config->b_info,
+                                 &s->request, &s->host);
 
     prediction->need_memkb = s->request.memkb;
     prediction->vcpus = s->request.vcpus;

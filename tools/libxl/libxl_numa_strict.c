@@ -11,7 +11,7 @@
 
 bool libxl_domain_config_has_strict_nodes(const libxl_domain_config *d_config)
 {
-    return libxl__config_has_setting(d_config, STRICT_KEY, STRICT_VALUE);
+    return !strcmp(libxl__config_setting(d_config, STRICT_KEY), STRICT_VALUE);
 }
 
 void libxl_domain_config_set_strict_nodes(libxl_ctx *ctx,
@@ -19,7 +19,7 @@ void libxl_domain_config_set_strict_nodes(libxl_ctx *ctx,
 {
     GC_INIT(ctx);
 
-    libxl__config_add_setting(gc, d_config, STRICT_KEY, STRICT_VALUE);
+    libxl__config_set_setting(gc, d_config, STRICT_KEY, STRICT_VALUE);
 
     GC_FREE;
 }

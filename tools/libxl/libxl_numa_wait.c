@@ -16,6 +16,7 @@
 
 #include "libxl_internal.h"
 #include "libxl_dom0_loan.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_wait.h"
 
 #define POLL_MS 100
@@ -230,6 +231,9 @@ static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
     rc = libxl__numa_snapshot(gc, wait->poolid, wait->hard, wait->domid,
                               &wait->host);
     if (rc) return rc;
+
+    wait->request.last_nodes = wait->kept.nodes;
+    numa_limit(&wait->host, &wait->request, libxl__closed_nodes(gc));
 
     if (wait->borrows) {
         rc = shrink_dom0(gc, wait, now, again_r);

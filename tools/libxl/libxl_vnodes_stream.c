@@ -12,7 +12,9 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_config.h"
+#include "libxl_numa_setting.h"
 #include "libxl_numa_wait.h"
 #include "libxl_vnodes.h"
 
@@ -142,8 +144,10 @@ static int choose_pnodes(libxl__gc *gc, libxl__domain_create_state *dcs,
     if (dcs->guest_config_saved.b_info.nodemap.size || !info->nodemap.size)
         return 0;
 
-    if (lack_kb &&
-        map_afresh(host, host->eligible, parts, v->nr, others) < lack_kb)
+    nodes |= libxl__auto_nodes(d_config) & ~libxl__closed_nodes(gc);
+    if (lack_kb && (nodes & host->eligible) &&
+        map_afresh(host, nodes & host->eligible, parts, v->nr, others) <
+        lack_kb)
         memcpy(pnodes, others, v->nr * sizeof(*others));
 
     libxl_bitmap_set_none(&info->nodemap);

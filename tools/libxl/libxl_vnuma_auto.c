@@ -9,6 +9,7 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_config.h"
 #include "libxl_numa_wait.h"
 #include "libxl_vnuma_auto.h"
@@ -23,7 +24,7 @@
 
 bool libxl_domain_config_has_auto_vnuma(const libxl_domain_config *d_config)
 {
-    return libxl__config_has_setting(d_config, AUTO_KEY, AUTO_VALUE);
+    return !strcmp(libxl__config_setting(d_config, AUTO_KEY), AUTO_VALUE);
 }
 
 /* Names the keys of xl.cfg, which other toolstacks' users will recognise. */
@@ -68,7 +69,7 @@ int libxl_domain_config_set_auto_vnuma(libxl_ctx *ctx,
     if (why)
         LOG(ERROR, "vnuma=\"auto\" cannot work with %s", why);
     else
-        libxl__config_add_setting(gc, d_config, AUTO_KEY, AUTO_VALUE);
+        libxl__config_set_setting(gc, d_config, AUTO_KEY, AUTO_VALUE);
 
     GC_FREE;
     return why ? ERROR_INVAL : 0;
@@ -150,6 +151,8 @@ int libxl__vnuma_request(libxl__gc *gc, uint32_t domid,
     rc = libxl__numa_snapshot(gc, d_config->c_info.poolid,
                               libxl__numa_hard_affinity(info), domid, host);
     if (rc) return rc;
+
+    numa_limit(host, request, libxl__closed_nodes(gc));
 
     rc = libxl__numa_add_dom0_memory(gc, host);
     if (rc) return rc;

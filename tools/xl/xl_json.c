@@ -7,8 +7,48 @@
 
 #include <libxl.h>
 #include <libxl_json.h>
+#include <libxl_utils.h>
+#include <libxlutil.h>
 
+#include "xl.h"
 #include "xl_json.h"
+#include "xl_utils.h"
+
+/* The length of the UTF-8 character at s, or 0 if there is none. */
+static int utf8_length(const unsigned char *s)
+{
+    static const uint32_t least[] = { [2] = 0x80, 0x800, 0x10000 };
+    const int length = *s < 0x80 ? 1 : *s < 0xc0 ? 0 : *s < 0xe0 ? 2 :
+                       *s < 0xf0 ? 3 : *s < 0xf8 ? 4 : 0;
+    uint32_t code = *s & (0x7f >> length);
+    int i;
+
+    for (i = 1; i < length; i++) {
+        if ((s[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (s[i] & 0x3f);
+    }
+
+    return code < least[length] || code > 0x10ffff ||
+           (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
+}
+
+char *valid_utf8(const char *text)
+{
+    static const char replacement[] = "\xef\xbf\xbd";
+    char *valid = xcalloc(strlen(text) + 1, strlen(replacement));
+    int length;
+
+    for (; *text; text += length ?: 1) {
+        length = utf8_length((const unsigned char *)text);
+        if (length)
+            strncat(valid, text, length);
+        else
+            strcat(valid, replacement);
+    }
+
+    return valid;
+}
 
 /*
  * yajl's errors are ignored: with valid arguments, it fails only when out of
@@ -16,13 +56,22 @@
  */
 void json_text(yajl_gen json, const char *text)
 {
-    yajl_gen_string(json, (const unsigned char *)text, strlen(text));
+    char *valid = valid_utf8(text);
+
+    yajl_gen_string(json, (const unsigned char *)valid, strlen(valid));
+    free(valid);
 }
 
 void json_number(yajl_gen json, const char *key, uint64_t value)
 {
     json_text(json, key);
     yajl_gen_integer(json, value);
+}
+
+void json_flag(yajl_gen json, const char *key, bool value)
+{
+    json_text(json, key);
+    yajl_gen_bool(json, value);
 }
 
 void json_numbers(yajl_gen json, const char *key, const uint64_t *values,
@@ -49,10 +98,8 @@ void json_nodes(yajl_gen json, const char *key, const libxl_bitmap *nodemap,
     yajl_gen_array_close(json);
 }
 
-yajl_gen json_begin(void)
+static yajl_gen open_object(yajl_gen json)
 {
-    yajl_gen json = libxl_yajl_gen_alloc(NULL);
-
     if (!json) {
         fprintf(stderr, "unable to allocate JSON generator\n");
         exit(EXIT_FAILURE);
@@ -60,6 +107,16 @@ yajl_gen json_begin(void)
 
     yajl_gen_map_open(json);
     return json;
+}
+
+yajl_gen json_begin(void)
+{
+    return open_object(libxl_yajl_gen_alloc(NULL));
+}
+
+yajl_gen json_begin_line(void)
+{
+    return open_object(yajl_gen_alloc(NULL));
 }
 
 void json_end(yajl_gen json)
@@ -70,6 +127,8 @@ void json_end(yajl_gen json)
     yajl_gen_map_close(json);
     yajl_gen_get_buf(json, &text, &length);
     fwrite(text, 1, length, stdout);
+    if (length && text[length - 1] != '\n')
+        putchar('\n');
     yajl_gen_free(json);
 }
 

@@ -10,6 +10,7 @@
 
 #include "xl.h"
 #include "xl_node_affinity.h"
+#include "xl_numa_domain.h"
 #include "xl_utils.h"
 
 /* A mask of the host's nodes.  Node numbers can have gaps. */
@@ -78,6 +79,37 @@ char *format_nodes(const libxl_bitmap *nodemap)
     return nodes == host_nodes() ? xstrdup("all") : format_ranges(nodes);
 }
 
+char *format_choice(const libxl_bitmap *nodemap, bool automatic)
+{
+    const uint64_t nodes = present_nodes(nodemap);
+    char *text, *ranges;
+    int node;
+
+    if (libxl_bitmap_is_full(nodemap))
+        return xstrdup(automatic ? "auto" : "all");
+
+    ranges = format_ranges(nodes);
+    if (!automatic)
+        return ranges;
+
+    /* Only a list that leaves nodes out has those that the host lacks. */
+    if (libxl_bitmap_count_set(nodemap) == __builtin_popcountll(nodes)) {
+        xasprintf(&text, "auto,%s", ranges);
+    } else {
+        text = xstrdup("auto");
+        for (node = 0; node < NODELIST_MAX_NODES; node++) {
+            char item[8];
+
+            snprintf(item, sizeof(item), ",^%d", node);
+            if ((host_nodes() & ~nodes) >> node & 1)
+                string_realloc_append(&text, item);
+        }
+    }
+
+    free(ranges);
+    return text;
+}
+
 char *format_node_affinity(uint32_t domid)
 {
     libxl_bitmap nodemap;
@@ -136,9 +168,11 @@ enum nodelist_kind parse_nodes(const char *what, char *const *words,
     return kind;
 }
 
-void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info)
+void parse_node_affinity(XLU_Config *config, libxl_domain_config *d_config)
 {
     static const char key[] = "node_affinity";
+    libxl_domain_build_info *b_info = &d_config->b_info;
+    enum nodelist_kind kind;
     XLU_ConfigList *list;
     const char *value;
     char **words;
@@ -159,18 +193,24 @@ void parse_node_affinity(XLU_Config *config, libxl_domain_build_info *b_info)
         return;
     }
 
-    if (parse_nodes(key, words, nr_words, &b_info->nodemap) != NODELIST_AUTO)
+    kind = parse_nodes(key, words, nr_words, &b_info->nodemap);
+    if (kind == NODELIST_AUTO_WITHIN) {
+        libxl_domain_config_set_auto_nodes(ctx, d_config, &b_info->nodemap);
+        libxl_bitmap_dispose(&b_info->nodemap);
+        libxl_bitmap_init(&b_info->nodemap);
+    } else if (kind != NODELIST_AUTO) {
         libxl_defbool_set(&b_info->numa_placement, false);
+    }
 
     for (i = 0; i < nr_words; i++)
         free(words[i]);
     free(words);
 }
 
-int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
+int amend_updated_config(uint32_t domid, const char *key, const char *value,
                          struct updated_config *old_r)
 {
-    char *nodes, *text;
+    char *text;
     int rc;
 
     *old_r = (struct updated_config){ 0 };
@@ -178,20 +218,12 @@ int amend_updated_config(uint32_t domid, const libxl_bitmap *nodemap,
                                  &old_r->length);
     if (rc || !old_r->length) goto out;
 
-    if (!nodemap)
-        nodes = xstrdup("auto");
-    else if (libxl_bitmap_is_full(nodemap))
-        nodes = xstrdup("all");
-    else
-        nodes = format_ranges(present_nodes(nodemap));
-
     /* The last assignment to a key is the one that counts. */
-    xasprintf(&text, "%.*s\nnode_affinity = \"%s\"\n", old_r->length,
-              old_r->text, nodes);
+    xasprintf(&text, "%.*s\n%s = \"%s\"\n", old_r->length, old_r->text, key,
+              value);
     rc = libxl_userdata_store(ctx, domid, "xl", (uint8_t *)text, strlen(text));
 
     free(text);
-    free(nodes);
 
  out:
     if (rc) {
@@ -208,7 +240,7 @@ void finish_updated_config(uint32_t domid, struct updated_config *old,
     if (!keep && old->length &&
         libxl_userdata_store(ctx, domid, "xl", old->text, old->length))
         fprintf(stderr, "Cannot restore the config that xl config-update has "
-                "left: domain %u will take the new nodes when it reboots.\n",
+                "left: domain %u will take the new setting when it reboots.\n",
                 domid);
 
     free(old->text);
@@ -235,48 +267,65 @@ static int show_node_affinity(uint32_t domid)
     return EXIT_SUCCESS;
 }
 
+static int store_choice(uint32_t domid, libxl_bitmap *nodemap,
+                        enum nodelist_kind kind, const libxl_bitmap *auto_nodes)
+{
+    const bool automatic = nodelist_is_auto(kind);
+    char *choice = format_choice(automatic ? auto_nodes : nodemap, automatic);
+    struct updated_config updated;
+    int rc;
+
+    rc = amend_updated_config(domid, "node_affinity", choice, &updated);
+    free(choice);
+    if (rc) return rc;
+
+    rc = libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, !automatic);
+    if (!rc && kind == NODELIST_AUTO_WITHIN)
+        rc = libxl_domain_set_auto_nodes(ctx, domid, auto_nodes);
+
+    finish_updated_config(domid, &updated, !rc);
+    if (rc)
+        fprintf(stderr, "Cannot set the node affinity of domain %u.\n", domid);
+
+    return rc;
+}
+
 static int set_node_affinity(uint32_t domid, char **words, int nr_words)
 {
-    libxl_bitmap nodemap;
+    libxl_bitmap listed, holding, *nodemap = &listed;
+    enum nodelist_kind kind;
     char *nodes = NULL;
-    bool automatic;
     int rc = EXIT_FAILURE;
 
-    libxl_bitmap_init(&nodemap);
+    libxl_bitmap_init(&listed);
+    libxl_bitmap_init(&holding);
 
-    automatic = parse_nodes("node affinity", words, nr_words, &nodemap) ==
-                NODELIST_AUTO;
-    if (automatic && libxl_domain_get_memory_nodes(ctx, domid, &nodemap))
+    kind = parse_nodes("node affinity", words, nr_words, &listed);
+    if (kind == NODELIST_AUTO &&
+        libxl_domain_get_auto_nodes(ctx, domid, &listed))
         goto out;
 
-    nodes = format_nodes(&nodemap);
+    if (nodelist_is_auto(kind)) {
+        nodemap = &holding;
+        if (libxl_domain_get_memory_nodes(ctx, domid, nodemap))
+            goto out;
+    }
 
-    if (dryrun_only) {
+    nodes = format_nodes(nodemap);
+
+    if (dryrun_only)
         printf("nodemap: %s\n", nodes);
-    } else {
-        struct updated_config updated;
-        bool done;
-
-        if (amend_updated_config(domid, automatic ? NULL : &nodemap, &updated))
-            goto out;
-
-        done = !libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap,
-                                                 !automatic);
-        finish_updated_config(domid, &updated, done);
-        if (!done) {
-            fprintf(stderr, "Cannot set the node affinity of domain %u.\n",
-                    domid);
-            goto out;
-        }
-
+    else if (store_choice(domid, nodemap, kind, &listed))
+        goto out;
+    else
         printf("Node affinity of domain %u is now %s. "
                "Its memory stays where it is.\n", domid, nodes);
-    }
 
     rc = EXIT_SUCCESS;
  out:
     free(nodes);
-    libxl_bitmap_dispose(&nodemap);
+    libxl_bitmap_dispose(&holding);
+    libxl_bitmap_dispose(&listed);
     return rc;
 }
 
@@ -296,7 +345,7 @@ int main_node_affinity(int argc, char **argv)
         /* No options */
     }
 
-    domid = find_domain(argv[optind++]);
+    domid = require_domain(argv[optind++]);
 
     if (optind == nr_args)
         return show_node_affinity(domid);

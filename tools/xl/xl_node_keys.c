@@ -73,7 +73,8 @@ void check_node_keys(const XLU_Config *config, const char *source)
     enum XLU_Operation op;
     int i;
 
-    for (i = 0; (name = xlu_cfg_get_setting(config, i, &op, &value)); i++) {
+    for (i = 0; (name = xlu_cfg_get_setting(config, i, &op, &value, NULL));
+         i++) {
         warn_of_near_miss(source, name);
 
         if (overridden || strcmp(name, "node_affinity"))

@@ -101,13 +101,7 @@ enum nodelist_kind nodelist_parse(const char *text, uint64_t host,
 {
     struct reader r = { text, host, why, why_len };
     uint64_t added = 0, removed = 0;
-    bool bracket, all = false;
-
-    if (take(&r, "auto") && !r.at[strspn(r.at, SEPARATOR)])
-        return NODELIST_AUTO;
-
-    r.at = text;
-    bracket = take(&r, "[");
+    bool bracket = take(&r, "["), all = false, automatic = false;
 
     for (;;) {
         const char *item = r.at += strspn(r.at, SEPARATOR);
@@ -124,7 +118,9 @@ enum nodelist_kind nodelist_parse(const char *text, uint64_t host,
         if (!take(&r, "node:"))
             take(&r, "nodes:");
 
-        if (take(&r, "all")) {
+        if (r.at == item && take(&r, "auto")) {
+            automatic = true;
+        } else if (take(&r, "all")) {
             *(negated ? &removed : &added) |= host;
             all = true;
         } else if (!read_range(&r, item, negated ? &removed : &added)) {
@@ -137,15 +133,18 @@ enum nodelist_kind nodelist_parse(const char *text, uint64_t host,
         }
     }
 
-    *nodes_r = added & ~removed;
+    /* On a larger host, "auto,^1" is to leave out only node 1. */
+    *nodes_r = (automatic && (all || !added) ? UINT64_MAX : added) & ~removed;
 
     if (bracket)
         fail(&r, "\"[\" is not closed");
-    else if (removed && !added)
+    else if (removed && !added && !automatic)
         fail(&r, "the set of nodes is empty; to leave nodes out, "
-             "start with \"all,\"");
-    else if (!*nodes_r)
+             "start with \"auto,\" or \"all,\"");
+    else if (!(*nodes_r & host))
         fail(&r, "the set of nodes is empty");
+    else if (automatic)
+        return added || removed ? NODELIST_AUTO_WITHIN : NODELIST_AUTO;
     else
         return all && !removed ? NODELIST_ALL : NODELIST_NODES;
 

@@ -2,6 +2,7 @@
 #ifndef XL_NODELIST_H
 #define XL_NODELIST_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,11 +14,19 @@ enum nodelist_kind {
     NODELIST_AUTO,
     NODELIST_ALL,
     NODELIST_NODES,
+    NODELIST_AUTO_WITHIN,
 };
+
+static inline bool nodelist_is_auto(enum nodelist_kind kind)
+{
+    return kind == NODELIST_AUTO || kind == NODELIST_AUTO_WITHIN;
+}
 
 /*
  * Reads a list of nodes, as described in xl.cfg(5), on a host that has the
  * nodes in host.  For NODELIST_NODES, *nodes_r is a non-empty subset of host.
+ * For NODELIST_AUTO_WITHIN, it has some node of host, and also has the nodes
+ * that host lacks unless the list names those to choose from.
  * For NODELIST_INVALID, why holds the cause.
  */
 enum nodelist_kind nodelist_parse(const char *text, uint64_t host,

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* "xl numa-balance": running libxl's NUMA balancer, and printing its events. */
+/* "xl numa-balance": running libxl's NUMA balancer. */
 
-#include <ctype.h>
-#include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <libxlutil.h>
 
 #include "xl.h"
+#include "xl_balance.h"
 #include "xl_numa_move.h"
 #include "xl_utils.h"
 
@@ -21,133 +21,39 @@
 #define EXIT_CHECK_FAILED 255
 
 struct run {
-    bool watch, dry_run, check;
-    uint32_t interval, rate;
+    struct balance_settings settings;
+    bool watch, check;
     bool move_failed;
 };
 
-/* Replaces control characters, so that a name cannot forge a log line. */
-static void print_domain(const char *before, uint32_t domid)
+static libxl_numa_balancer *balancer;
+static volatile sig_atomic_t stopping;
+
+static void stop(int signal)
 {
-    char *name = libxl_domid_to_name(ctx, domid);
-    const char *c;
-
-    printf("%sdomain %u (", before, domid);
-    for (c = name ?: "-"; *c; c++)
-        putchar(iscntrl((unsigned char)*c) ? '?' : *c);
-    putchar(')');
-
-    free(name);
+    stopping = true;
+    libxl_numa_balancer_stop(balancer);
 }
 
-static void print_subject(const char *before, const libxl_numa_balance_event *e)
+/* With SA_RESETHAND, a second signal ends the process at once. */
+static void on_stop_signals(void (*handler)(int))
 {
-    fputs(before, stdout);
-    if (e->is_vnode)
-        printf("virtual node %u of ", e->vnode);
-    print_domain("", e->domid);
+    const struct sigaction action = {
+        .sa_handler = handler,
+        .sa_flags = SA_RESTART | SA_RESETHAND,
+    };
+
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
 }
 
-static const char *why_left_alone(libxl_numa_reason obstacle)
-{
-    switch (obstacle) {
-    case LIBXL_NUMA_REASON_PINNED:
-        return "it is pinned";
-    case LIBXL_NUMA_REASON_SOFT_AFFINITY:
-        return "it has a soft affinity";
-    case LIBXL_NUMA_REASON_CPUPOOL:
-        return "its cpupool has no CPU on its nodes";
-    case LIBXL_NUMA_REASON_NOT_RUN:
-        return "it has not run yet";
-    case LIBXL_NUMA_REASON_NO_NODE_AFFINITY:
-        return "it has no node affinity";
-    case LIBXL_NUMA_REASON_BY_HAND:
-        return "its nodes were chosen by hand";
-    case LIBXL_NUMA_REASON_NO_ROOM:
-        return "no node that suits it has enough free memory";
-    default:
-        return obstacle_text(obstacle);
-    }
-}
-
-static void print_event(void *user, const libxl_numa_balance_event *e)
+static void take_event(void *user, const libxl_numa_balance_event *e)
 {
     struct run *run = user;
-    const char *moving = run->dry_run ? "Would move " : "Moving ";
 
-    switch (e->kind) {
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_LEFT_ALONE:
-        print_domain("Leaving alone ", e->domid);
-        printf(" because %s\n", why_left_alone(e->obstacle));
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_NODE:
-        printf("Cpupool %u, node %u: load %.1f on %u CPUs, %"PRIu64" MiB "
-               "free%s\n", e->poolid, e->node, e->load / 1000.0, e->cpus,
-               e->memkb / 1024, e->crowded ? ", crowded" : "");
-        if (e->crowded && e->cores < e->cpus)
-            printf("  Those CPUs are the threads of %u cores\n", e->cores);
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_NO_GAIN:
-        printf("Cpupool %u: ", e->poolid);
-        if (e->obstacle) {
-            print_domain("moving ", e->domid);
-            printf(" would gain, but %s\n", why_left_alone(e->obstacle));
-        } else {
-            printf("no move would gain enough\n");
-        }
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_MOVE:
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_SWAP:
-        print_subject(moving, e);
-        printf(" from node %u to node %u", e->from_node, e->node);
-        if (e->kind == LIBXL_NUMA_BALANCE_EVENT_KIND_SWAP)
-            print_domain(", which lacks free memory, in exchange for ",
-                         e->other_domid);
-        printf(": node %u is crowded, and this brings %.1f CPUs of load home "
-               "for %"PRIu64" MiB copied\n", e->from_node, e->load / 1000.0,
-               e->memkb / 1024);
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_GATHER:
-        print_subject(run->dry_run ? "Would gather " : "Gathering ", e);
-        printf(": %"PRIu64" MiB are outside its nodes, which now have room\n",
-               e->memkb / 1024);
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_UNITE:
-        print_subject(moving, e);
-        printf(" from several nodes to node %u, which now has room for all of "
-               "it\n", e->node);
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_MAKE_ROOM:
-        print_subject(moving, e);
-        printf(" from node %u to node %u", e->from_node, e->node);
-        print_domain(": it is idle, and its memory is needed for ",
-                     e->other_domid);
-        putchar('\n');
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_RESCUE:
-        print_subject(moving, e);
-        printf(" to node %u: its cpupool has no CPU on its own nodes\n",
-               e->node);
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_SKIPPED:
-        print_domain("Skipped ", e->domid);
-        printf(" because %s\n", obstacle_text(e->obstacle));
-        run->move_failed = true;
-        break;
-
-    case LIBXL_NUMA_BALANCE_EVENT_KIND_ENDED:
-        print_move_report(e->domid, &e->report, e->rc);
-        run->move_failed |= e->rc != 0;
-        break;
-    }
+    log_balance_event(&run->settings, e);
+    run->move_failed |= e->rc ||
+                        e->kind == LIBXL_NUMA_BALANCE_EVENT_KIND_SKIPPED;
 }
 
 /*
@@ -156,33 +62,35 @@ static void print_event(void *user, const libxl_numa_balance_event *e)
  */
 static int balance(struct run *run)
 {
-    libxl_numa_balancer *balancer;
+    const struct balance_settings *s = &run->settings;
     uint32_t flags = 0;
     bool decided;
     int rc;
 
-    if (run->dry_run || run->check)
+    if (s->dry_run || run->check)
         flags |= LIBXL_NUMA_BALANCE_DRY_RUN;
     if (!run->watch)
         flags |= LIBXL_NUMA_BALANCE_ONCE;
 
-    rc = libxl_numa_balancer_create(ctx, run->interval, run->rate, flags,
-                                    print_event, run, &balancer);
+    rc = libxl_numa_balancer_create(ctx, s->interval, s->rate, flags,
+                                    take_event, run, &balancer);
     if (rc) {
         fprintf(stderr, "Cannot start the balancer%s.\n", rc == ERROR_LOCK_FAIL
                 ? ": another xl numa-balance is running" : "");
         return rc;
     }
 
-    if (!run->watch && !run->check)
-        printf("Watching the host for %u s\n",
-               run->interval * LIBXL_NUMA_BALANCE_SAMPLES);
+    libxl_numa_balancer_set_limits(balancer, &s->limits);
+    on_stop_signals(stop);
 
-    for (;;) {
+    if (!run->check)
+        log_balance_start(s, run->watch);
+
+    while (!stopping) {
         rc = libxl_numa_balancer_step(balancer, &decided);
-        if (rc || run->check || (decided && !run->watch))
+        if (rc || stopping || run->check || (decided && !run->watch))
             break;
-        sleep(run->interval);
+        sleep(s->interval);
     }
 
     if (rc == ERROR_NI)
@@ -190,7 +98,10 @@ static int balance(struct run *run)
                 "The balancer needs a Xen with CONFIG_NODE_AFFINITY.\n");
     else if (rc)
         fprintf(stderr, "Cannot read the state of the host.\n");
+    else if (stopping)
+        log_balance_stop(s);
 
+    on_stop_signals(SIG_DFL);
     libxl_numa_balancer_destroy(balancer);
     return rc;
 }
@@ -199,27 +110,43 @@ int main_numa_balance(int argc, char **argv)
 {
     static const struct option opts[] = {
         {"check", 0, 0, 'c'},
+        {"config", 1, 0, 'f'},
         {"dry-run", 0, 0, 'n'},
         {"interval", 1, 0, 'i'},
+        {"json", 0, 0, 'j'},
         {"rate", 1, 0, 'r'},
         {"watch", 0, 0, 'w'},
         COMMON_LONG_OPTS
     };
-    struct run run = { .dry_run = dryrun_only, .interval = 5 };
+    struct run run = {
+        .settings.dry_run = dryrun_only,
+        .settings.interval = 5,
+        .settings.limits.least_gain = LIBXL_NUMA_BALANCE_LEAST_GAIN,
+    };
+    struct balance_settings *s = &run.settings;
+    uint32_t interval = 0, rate = 0;
+    const char *config = NULL;
+    bool json = false;
     int opt, rc;
 
-    SWITCH_FOREACH_OPT(opt, "cni:r:w", opts, "numa-balance", 0) {
+    SWITCH_FOREACH_OPT(opt, "cf:i:jnr:w", opts, "numa-balance", 0) {
     case 'c':
         run.check = true;
         break;
-    case 'n':
-        run.dry_run = true;
+    case 'f':
+        config = optarg;
         break;
     case 'i':
-        run.interval = parse_count("interval", optarg, 3600);
+        interval = parse_count("interval", optarg, BALANCE_MOST_INTERVAL);
+        break;
+    case 'j':
+        json = true;
+        break;
+    case 'n':
+        s->dry_run = true;
         break;
     case 'r':
-        run.rate = parse_count("rate", optarg, 1 << 20);
+        rate = parse_count("rate", optarg, BALANCE_MOST_RATE);
         break;
     case 'w':
         run.watch = true;
@@ -234,12 +161,22 @@ int main_numa_balance(int argc, char **argv)
 
     setlinebuf(stdout);
     hide_progress_from_logs();
-    rc = balance(&run);
+
+    rc = read_balance_config(config, s) ? 0 : ERROR_INVAL;
+    s->interval = interval ?: s->interval;
+    s->rate = rate ?: s->rate;
+    s->json |= json;
+
+    if (!rc)
+        rc = balance(&run);
+    libxl_numa_balance_limits_dispose(&s->limits);
 
     if (run.check && rc && rc != ERROR_NI)
         return EXIT_CHECK_FAILED;
 
-    return rc || run.move_failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    /* A signal is how the service ends, but it cuts a single pass short. */
+    return rc || (stopping ? !run.watch : run.move_failed) ? EXIT_FAILURE
+                                                           : EXIT_SUCCESS;
 }
 
 /*

@@ -11,6 +11,7 @@
 #include "xl.h"
 #include "xl_json.h"
 #include "xl_node_affinity.h"
+#include "xl_numa_domain.h"
 #include "xl_utils.h"
 
 #define MEMORY_HEADING "Memory (Node:MiB)"
@@ -70,8 +71,7 @@ static void json_row(yajl_gen json, const struct row *row, const char *name)
     json_text(json, name ?: "");
     json_number(json, "domid", row->domid);
     json_nodes(json, "nodes", &d->nodemap, d->num_memkb);
-    json_text(json, "by_hand");
-    yajl_gen_bool(json, d->by_hand);
+    json_flag(json, "by_hand", d->by_hand);
     json_numbers(json, "memkb", d->memkb, d->num_memkb);
     json_number(json, "home_memkb", memkb_on(d, &d->nodemap));
     json_number(json, "run_ns", d->vcpus.run_time);
@@ -157,61 +157,79 @@ static int list_domain(yajl_gen json, uint32_t domid)
     return rc;
 }
 
+static void json_node(yajl_gen json, const libxl_node_status *n)
+{
+    yajl_gen_map_open(json);
+    json_number(json, "node", n->load.node);
+    json_number(json, "cores", n->load.cores);
+    json_text(json, "vcpus");
+    yajl_gen_double(json, n->load.vcpus / 1000.0);
+    json_number(json, "free_memkb", n->load.free_memkb);
+    json_number(json, "size_memkb", n->size_memkb);
+    json_text(json, "load");
+    yajl_gen_double(json, n->busy / 1000.0);
+    json_flag(json, "closed", n->closed);
+    yajl_gen_map_close(json);
+}
+
 static int list_nodes(yajl_gen json)
 {
-    int i, nr;
-    libxl_node_load *nodes = libxl_list_node_load(ctx, &nr);
+    libxl_host_node_status host;
+    int i, rc;
 
-    if (!nodes)
-        return EXIT_FAILURE;
+    libxl_host_node_status_init(&host);
+
+    rc = libxl_get_node_status(ctx, &host);
+    if (rc) goto out;
 
     if (json) {
         json_text(json, "nodes");
         yajl_gen_array_open(json);
     } else {
-        printf("\n%4s %6s %7s %10s\n", "Node", "Cores", "VCPUs", "Free(MiB)");
+        printf("\n%4s %6s %7s %10s %10s %6s %s\n", "Node", "Cores", "VCPUs",
+               "Free(MiB)", "Size(MiB)", "Load", "State");
     }
 
-    for (i = 0; i < nr; i++) {
-        const libxl_node_load *n = &nodes[i];
+    for (i = 0; i < host.num_nodes; i++) {
+        const libxl_node_status *n = &host.nodes[i];
 
-        if (json) {
-            yajl_gen_map_open(json);
-            json_number(json, "node", n->node);
-            json_number(json, "cores", n->cores);
-            json_text(json, "vcpus");
-            yajl_gen_double(json, n->vcpus / 1000.0);
-            json_number(json, "free_memkb", n->free_memkb);
-            yajl_gen_map_close(json);
-        } else {
-            printf("%4u %6u %7.1f %10"PRIu64"\n", n->node, n->cores,
-                   n->vcpus / 1000.0, n->free_memkb / 1024);
-        }
+        if (json)
+            json_node(json, n);
+        else
+            printf("%4u %6u %7.1f %10"PRIu64" %10"PRIu64" %6.1f %s\n",
+                   n->load.node, n->load.cores, n->load.vcpus / 1000.0,
+                   n->load.free_memkb / 1024, n->size_memkb / 1024,
+                   n->busy / 1000.0, n->closed ? "closed" : "open");
     }
 
     if (json)
         yajl_gen_array_close(json);
 
-    libxl_node_load_list_free(nodes, nr);
-    return EXIT_SUCCESS;
+ out:
+    libxl_host_node_status_dispose(&host);
+    return rc ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* The domains named, or all of them. */
+/* Those of the *nr domains named that exist or, with no names, all domains. */
 static uint32_t *find_domains(char **names, int *nr)
 {
     libxl_dominfo *all = *nr ? NULL : libxl_list_domain(ctx, nr);
-    uint32_t *domids;
-    int i;
+    uint32_t *domids = xcalloc(*nr + 1, sizeof(*domids));
+    int i, found = 0;
 
-    if (!*nr)
+    for (i = 0; i < *nr; i++) {
+        if (all)
+            domids[found++] = all[i].domid;
+        else
+            found += look_up_domain(names[i], &domids[found]);
+    }
+
+    if (!found)
         exit(EXIT_FAILURE);
-
-    domids = xcalloc(*nr, sizeof(*domids));
-    for (i = 0; i < *nr; i++)
-        domids[i] = all ? all[i].domid : find_domain(names[i]);
 
     if (all)
         libxl_dominfo_list_free(all, *nr);
+    *nr = found;
     return domids;
 }
 
@@ -220,8 +238,7 @@ int main_numa_list(int argc, char **argv)
     yajl_gen json = NULL;
     uint32_t *domids;
     int opt, i, nr, rc = 0;
-    bool incomplete = false;
-    char *name;
+    bool incomplete;
 
     SWITCH_FOREACH_OPT(opt, "j", NULL, "numa-list", 0) {
     case 'j':
@@ -231,6 +248,7 @@ int main_numa_list(int argc, char **argv)
 
     nr = argc - optind;
     domids = find_domains(argv + optind, &nr);
+    incomplete = nr < argc - optind;
 
     if (json) {
         json_text(json, "domains");
@@ -247,11 +265,9 @@ int main_numa_list(int argc, char **argv)
             (rc == ERROR_DOMAIN_NOTFOUND && optind == argc))
             continue;
 
-        name = libxl_domid_to_name(ctx, domids[i]);
-        fprintf(stderr, "Cannot list domain %u (%s)%s.\n", domids[i],
-                name ?: "-",
-                rc == ERROR_DOMAIN_NOTFOUND ? ": it no longer exists" : "");
-        free(name);
+        print_domain(stderr, "Cannot list ", domids[i]);
+        fprintf(stderr, "%s.\n",
+                rc == ERROR_DOMAIN_NOTFOUND ? ": no such domain" : "");
         incomplete = true;
     }
 

@@ -15,13 +15,16 @@
 #include "xl.h"
 #include "xl_json.h"
 #include "xl_node_affinity.h"
+#include "xl_numa_domain.h"
 #include "xl_numa_move.h"
 #include "xl_utils.h"
 
 struct move {
     /* The request. */
     uint32_t domid, rate;
-    libxl_bitmap nodemap;
+    enum nodelist_kind kind;
+    libxl_bitmap nodemap;       /* For an automatic move, what libxl chose. */
+    libxl_bitmap auto_nodes;
     bool may_migrate, full_speed, dry_run, json;
 
     /* The outcome. */
@@ -67,9 +70,18 @@ const char *obstacle_text(libxl_numa_reason obstacle)
         [LIBXL_NUMA_REASON_VIFNAME] =
             "both of its copies would need the same vifname",
         [LIBXL_NUMA_REASON_CONFIG] = "its configuration cannot be read",
+        [LIBXL_NUMA_REASON_NOT_RUN] = "it has not run yet",
+        [LIBXL_NUMA_REASON_NO_NODE_AFFINITY] = "it has no node affinity",
+        [LIBXL_NUMA_REASON_BY_HAND] = "its nodes were chosen by hand",
         [LIBXL_NUMA_REASON_OTHER_TOOLSTACK] =
             "it is PV, and another toolstack such as libvirt manages it",
         [LIBXL_NUMA_REASON_MOVING] = "another move of it is under way",
+        [LIBXL_NUMA_REASON_OFF_LIMITS] =
+            "those nodes are closed, or left out by its node_affinity",
+        [LIBXL_NUMA_REASON_OPTED_OUT] = "it has node_balance=0",
+        [LIBXL_NUMA_REASON_OVER_BUDGET] =
+            "that would exceed the limit on moves or MiB an hour",
+        [LIBXL_NUMA_REASON_STOPPED] = "the balancer was told to stop",
     };
 
     /* A newer Xen may have more reasons. */
@@ -77,7 +89,7 @@ const char *obstacle_text(libxl_numa_reason obstacle)
            ? texts[obstacle] : "Xen refuses";
 }
 
-static const char *error_text(int rc)
+const char *error_text(int rc)
 {
     switch (rc) {
     case ERROR_NI:
@@ -85,7 +97,7 @@ static const char *error_text(int rc)
     case ERROR_NOMEM:
         return obstacle_text(LIBXL_NUMA_REASON_NO_ROOM);
     case ERROR_LOCK_FAIL:
-        return obstacle_text(LIBXL_NUMA_REASON_MOVING);
+        return "another move of it is under way, or a lock could not be taken";
     case ERROR_DOMAIN_NOTFOUND:
         return "it no longer exists";
     default:
@@ -107,8 +119,11 @@ static uint64_t memkb_outside(const libxl_domain_locality *domain,
     return memkb;
 }
 
-static const char *why_stopped(const libxl_numa_move_report *report, int rc)
+const char *why_stopped(const libxl_numa_move_report *report, int rc)
 {
+    if (!rc)
+        return NULL;
+
     return report->obstacle ? obstacle_text((libxl_numa_reason)report->obstacle)
                             : error_text(rc);
 }
@@ -119,27 +134,31 @@ void hide_progress_from_logs(void)
         xtl_stdiostream_adjust_flags(logger, XTL_STDIOSTREAM_HIDE_PROGRESS, 0);
 }
 
-void print_move_report(uint32_t domid, const libxl_numa_move_report *report,
-                       int rc)
+/* Scripts read these lines, so they keep their ids and KiB. */
+void print_move_report(FILE *out, uint32_t domid,
+                       const libxl_numa_move_report *report, const char *why)
 {
-    printf("Domain %u: moved %"PRIu64" KiB, %"PRIu64" KiB of it as 2 MiB "
-           "pages.\n", domid, report->moved_memkb, report->large_memkb);
+    const struct {
+        uint64_t memkb;
+        const char *reason;
+    } left[] = {
+        { report->in_use_memkb, "in use by Xen or a backend" },
+        { report->no_room_memkb, "for want of room" },
+        { report->other_memkb, "not being ordinary RAM" },
+    };
+    int i;
 
-    if (rc) {
-        printf("Domain %u: the move stopped because %s.\n", domid,
-               why_stopped(report, rc));
-        return;
+    fprintf(out, "Domain %u: moved %"PRIu64" KiB, %"PRIu64" KiB of it as 2 MiB "
+            "pages.\n", domid, report->moved_memkb, report->large_memkb);
+
+    if (why)
+        fprintf(out, "Domain %u: the move stopped because %s.\n", domid, why);
+
+    for (i = 0; !why && i < sizeof(left) / sizeof(*left); i++) {
+        if (left[i].memkb)
+            fprintf(out, "Domain %u: %"PRIu64" KiB stayed, %s.\n", domid,
+                    left[i].memkb, left[i].reason);
     }
-
-    if (report->in_use_memkb)
-        printf("Domain %u: %"PRIu64" KiB stayed, in use by Xen or a backend.\n",
-               domid, report->in_use_memkb);
-    if (report->no_room_memkb)
-        printf("Domain %u: %"PRIu64" KiB stayed, for want of room.\n",
-               domid, report->no_room_memkb);
-    if (report->other_memkb)
-        printf("Domain %u: %"PRIu64" KiB stayed, not being ordinary RAM.\n",
-               domid, report->other_memkb);
 }
 
 uint32_t parse_count(const char *what, const char *text, uint32_t most)
@@ -184,6 +203,20 @@ static bool migrate_locally(uint32_t domid, bool keep_stdout_clean)
     return xl_waitpid(child_migration, &status, 0) > 0 && !status;
 }
 
+/*
+ * A migration has to choose the nodes by hand, and a move that moves nothing
+ * changes nothing.  So this follows every automatic move.
+ */
+static int make_automatic(struct move *m, uint32_t domid)
+{
+    int rc = libxl_domain_choose_nodeaffinity(ctx, domid, &m->nodemap, false);
+
+    if (!rc && m->kind == NODELIST_AUTO_WITHIN)
+        rc = libxl_domain_set_auto_nodes(ctx, domid, &m->auto_nodes);
+
+    return rc;
+}
+
 /* The new copy of the domain is built on the nodes in its stored config. */
 static int move_by_migration(struct move *m)
 {
@@ -217,10 +250,12 @@ static int move_by_migration(struct move *m)
     }
 
     rc = libxl_name_to_domid(ctx, name ?: "", &new_domid);
+    if (!rc && nodelist_is_auto(m->kind))
+        rc = make_automatic(m, new_domid);
     if (!rc)
         rc = libxl_domain_get_locality(ctx, new_domid, &m->after);
     if (rc) {
-        m->failure = "the new domain cannot be read";
+        m->failure = "the new domain cannot be read or changed";
         fprintf(stderr, "Domain %u has migrated, but %s.\n", domid, m->failure);
         goto out;
     }
@@ -255,27 +290,34 @@ static bool has_nodes(uint32_t domid, const libxl_bitmap *nodemap)
 static int move_in_place(struct move *m)
 {
     uint32_t rate = m->rate | (m->full_speed ? LIBXL_NUMA_MOVE_FULL_SPEED : 0);
+    const bool by_hand = !nodelist_is_auto(m->kind);
+    char *choice = format_choice(by_hand ? &m->nodemap : &m->auto_nodes,
+                                 !by_hand);
     struct updated_config updated;
     int rc;
 
-    rc = amend_updated_config(m->domid, &m->nodemap, &updated);
+    rc = amend_updated_config(m->domid, "node_affinity", choice, &updated);
+    free(choice);
     if (rc) return rc;
 
-    rc = libxl_domain_move_to_nodes(ctx, m->domid, &m->nodemap, true, rate,
+    rc = libxl_domain_move_to_nodes(ctx, m->domid, &m->nodemap, by_hand, rate,
                                     &m->report, NULL);
+    if (!rc && !by_hand)
+        rc = make_automatic(m, m->domid);
     if (!m->json)
-        print_move_report(m->domid, &m->report, rc);
+        print_move_report(stdout, m->domid, &m->report,
+                          why_stopped(&m->report, rc));
 
     /* A move that stops half way has still changed the node affinity. */
     finish_updated_config(m->domid, &updated,
                           !libxl_domain_get_locality(ctx, m->domid,
                                                      &m->after) &&
-                          m->after.by_hand && has_nodes(m->domid, &m->nodemap));
+                          m->after.by_hand == by_hand &&
+                          has_nodes(m->domid, &m->nodemap));
 
     if (!rc && m->report.no_room_memkb)
         rc = ERROR_NOMEM;
-    if (rc)
-        m->failure = why_stopped(&m->report, rc);
+    m->failure = why_stopped(&m->report, rc);
 
     return rc;
 }
@@ -298,13 +340,67 @@ static void refuse(struct move *m)
     }
 }
 
+/* Has libxl choose m->nodemap, which is empty if nothing fits. */
+static int choose_nodes(struct move *m)
+{
+    const bool within = m->kind == NODELIST_AUTO_WITHIN;
+    int rc = 0;
+
+    m->auto_nodes = m->nodemap;
+    libxl_bitmap_init(&m->nodemap);
+
+    if (!within)
+        rc = libxl_domain_get_auto_nodes(ctx, m->domid, &m->auto_nodes);
+
+    return rc ?: libxl_domain_place_afresh(ctx, m->domid,
+                                           within ? &m->auto_nodes : NULL,
+                                           &m->nodemap);
+}
+
+static void warn_of_striping(const struct move *m)
+{
+    const int listed = libxl_bitmap_count_set(&m->nodemap);
+    libxl_domain_vnodes vnodes;
+    libxl_bitmap best;
+
+    libxl_domain_vnodes_init(&vnodes);
+    libxl_bitmap_init(&best);
+
+    if (listed > 1 && !libxl_domain_get_vnodes(ctx, m->domid, &vnodes) &&
+        !vnodes.num_vnodes &&
+        !libxl_domain_suggest_nodes(ctx, m->domid, &m->nodemap, &best) &&
+        !libxl_bitmap_is_empty(&best) &&
+        libxl_bitmap_count_set(&best) < listed) {
+        char *nodes = format_nodes(&best);
+
+        print_domain(stderr, "Warning: striping ", m->domid);
+        fprintf(stderr, " over %d nodes leaves about 1/%d of its memory local, "
+                "and node(s) %s could hold it. To have the nodes chosen, start "
+                "the list with \"auto,\".\n", listed, listed, nodes);
+        free(nodes);
+    }
+
+    libxl_bitmap_dispose(&best);
+    libxl_domain_vnodes_dispose(&vnodes);
+}
+
 static int move(struct move *m)
 {
     const libxl_numa_move_check *check = &m->check;
+    const bool automatic = nodelist_is_auto(m->kind);
     int rc;
 
-    rc = libxl_domain_check_move(ctx, m->domid, &m->nodemap, m->may_migrate,
-                                 &m->check);
+    rc = automatic ? choose_nodes(m) : 0;
+    if (!rc && libxl_bitmap_is_empty(&m->nodemap)) {
+        m->failure = "no open nodes that it may use have the free memory";
+        print_domain(stderr, "Cannot move ", m->domid);
+        fprintf(stderr, " because %s.\n", m->failure);
+        return ERROR_NOMEM;
+    }
+
+    if (!rc)
+        rc = libxl_domain_check_move(ctx, m->domid, &m->nodemap, m->may_migrate,
+                                     &m->check);
     if (!rc && !check->obstacle)
         rc = libxl_domain_get_locality(ctx, m->domid, &m->before);
     if (rc) {
@@ -325,8 +421,20 @@ static int move(struct move *m)
         return ERROR_INVAL;
     }
 
+    if (!automatic) {
+        warn_of_striping(m);
+    } else if (!m->json) {
+        char *nodes = format_nodes(&m->nodemap);
+
+        print_domain(stdout, "The best place for ", m->domid);
+        printf(" is node(s) %s, with %"PRIu64" MiB to move.\n", nodes,
+               (check->need_memkb + 512) / 1024);
+        fflush(stdout);
+        free(nodes);
+    }
+
     if (m->dry_run) {
-        if (!m->json)
+        if (!m->json && !automatic)
             printf("Domain %u: would move %"PRIu64" KiB.\n", m->domid,
                    check->need_memkb);
         return 0;
@@ -334,12 +442,6 @@ static int move(struct move *m)
 
     return check->by_migration && check->need_memkb ? move_by_migration(m)
                                                     : move_in_place(m);
-}
-
-static void json_flag(yajl_gen json, const char *key, bool value)
-{
-    json_text(json, key);
-    yajl_gen_bool(json, value);
 }
 
 static void print_json(const struct move *m, bool taken_from_balancer, int rc)
@@ -399,18 +501,19 @@ int main_numa_move(int argc, char **argv)
         break;
     }
 
-    m.domid = find_domain(argv[optind++]);
+    m.domid = require_domain(argv[optind++]);
     libxl_set_autoballoon(ctx, autoballoon);
     hide_progress_from_logs();
 
     libxl_bitmap_init(&m.nodemap);
+    libxl_bitmap_init(&m.auto_nodes);
     libxl_domain_locality_init(&m.before);
     libxl_domain_locality_init(&m.after);
 
-    if (parse_nodes("nodes", argv + optind, argc - optind, &m.nodemap) !=
-        NODELIST_NODES) {
-        fprintf(stderr,
-                "Name the nodes to move to, not \"all\" or \"auto\".\n");
+    m.kind = parse_nodes("nodes", argv + optind, argc - optind, &m.nodemap);
+    if (m.kind == NODELIST_ALL) {
+        fprintf(stderr, "Name the nodes to move to, not \"all\", or have them "
+                "chosen with \"auto\".\n");
         rc = ERROR_INVAL;
         goto out;
     }
@@ -428,6 +531,7 @@ int main_numa_move(int argc, char **argv)
  out:
     libxl_domain_locality_dispose(&m.after);
     libxl_domain_locality_dispose(&m.before);
+    libxl_bitmap_dispose(&m.auto_nodes);
     libxl_bitmap_dispose(&m.nodemap);
     return rc ? EXIT_FAILURE : EXIT_SUCCESS;
 }

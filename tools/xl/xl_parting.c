@@ -12,6 +12,7 @@
 
 #include "xl.h"
 #include "xl_node_affinity.h"
+#include "xl_numa_domain.h"
 #include "xl_parting.h"
 #include "xl_utils.h"
 
@@ -157,9 +158,10 @@ static void warn(const libxl_dominfo *info, uint32_t local_before,
 
     libxl_domain_nodeaffinity_is_explicit(ctx, info->domid, &has_home);
 
-    fprintf(stderr, "Warning: domain %u now runs on node(s) %s, and has its "
-            "memory on node(s) %s: about %u%% local, down from %u%%.\n"
-            "To fix this, run: ", info->domid, vcpu_nodes, memory_nodes,
+    print_domain(stderr, "Warning: ", info->domid);
+    fprintf(stderr, " now runs on node(s) %s, and has its memory on node(s) "
+            "%s: about %u%% local, down from %u%%.\n"
+            "To fix this, run: ", vcpu_nodes, memory_nodes,
             (near->local + 5) / 10, (local_before + 5) / 10);
 
     /* If each vCPU can still reach the memory, nothing needs to be copied. */

@@ -34,8 +34,9 @@ static int domain_stats(const struct domain *d,
 static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     const struct vcpu *v = domain_vcpu(d, op->index);
-    uint64_t figures[XEN_NUMA_VCPU_HOME_IS_SOFT + 1];
+    uint64_t figures[XEN_NUMA_VCPU_WAIT_NS + 1];
     uint64_t node_time[MAX_NUMNODES];
+    struct vcpu_runstate_info runstate;
     struct vcpu_locality counters;
     bool is_soft;
 
@@ -45,6 +46,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
     cpupool_lock_acquire();
     sched_locality_get(v, &counters, node_time);
     figures[XEN_NUMA_VCPU_NODES] = sched_preferred_nodes(v, &is_soft);
+    vcpu_runstate_get(v, &runstate);
     cpupool_lock_release();
 
     if ( op->scope == XEN_NUMA_SCOPE_RUN_NS )
@@ -55,6 +57,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
     figures[XEN_NUMA_VCPU_MOVES] = counters.moves;
     figures[XEN_NUMA_VCPU_HOME_NS] = counters.home_time;
     figures[XEN_NUMA_VCPU_HOME_IS_SOFT] = is_soft;
+    figures[XEN_NUMA_VCPU_WAIT_NS] = runstate.time[RUNSTATE_runnable];
 
     return reply(op, figures, ARRAY_SIZE(figures));
 }

@@ -296,6 +296,52 @@ static int move_vnodes(void)
 }
 #endif
 
+#ifdef LIBXL_HAVE_NUMA_DRAIN
+static int move_auto(void)
+{
+    libxl_numa_move_report report;
+    uint32_t domid = any_guest();
+    libxl_bitmap map = {};
+    int rc = libxl_domain_place_afresh(ctx, domid, NULL, &map) ||
+             libxl_bitmap_is_empty(&map) ||
+             libxl_domain_move_to_nodes(ctx, domid, &map, false, 0, &report,
+                                        NULL);
+
+    libxl_bitmap_dispose(&map);
+
+    return rc;
+}
+
+static int set_policy(void)
+{
+    uint64_t nodes = any_mask(nr_nodes);
+    libxl_bitmap map = { .size = sizeof(nodes), .map = (uint8_t *)&nodes };
+
+    return below(2) ? libxl_domain_set_auto_nodes(ctx, any_guest(), &map)
+                    : libxl_domain_set_node_balance(ctx, any_guest(), below(4));
+}
+
+static void ignore_event(void *user, const libxl_numa_drain_event *event)
+{
+}
+
+static int drain(void)
+{
+    uint8_t node = 1 << below(nr_nodes);
+    libxl_bitmap map = { .size = 1, .map = &node };
+    bool complete;
+    int rc = libxl_numa_drain(ctx, &map, 0, false, ignore_event, NULL,
+                              &complete);
+
+    return libxl_set_nodes_closed(ctx, &map, false) || rc;
+}
+
+static int monitor(void)
+{
+    return system("xl numa-list --prometheus >/dev/null");
+}
+#endif
+
 /* The slow kinds are rare, or they would set the pace. */
 static const struct {
     const char *name;
@@ -325,6 +371,12 @@ static const struct {
 #endif
 #ifdef LIBXL_HAVE_DOMAIN_VNODES
     { "move-vnodes", move_vnodes, 40 },
+#endif
+#ifdef LIBXL_HAVE_NUMA_DRAIN
+    { "move-auto", move_auto, 8 },
+    { "policy", set_policy, 10 },
+    { "drain", drain, 2 },
+    { "monitor", monitor, 2 },
 #endif
 };
 

@@ -1,0 +1,108 @@
+/*
+ * libxl_nodemove.c: moving a running domain to other NUMA nodes
+ *
+ * SPDX-License-Identifier: LGPL-2.1-or-later
+ */
+
+#include <config.h>
+
+#include <libxl.h>
+
+#include "internal.h"
+#include "libxl_nodemove.h"
+#include "libxl_numatune.h"
+#include "virerror.h"
+
+#define VIR_FROM_THIS VIR_FROM_LIBXL
+
+#ifdef LIBXL_HAVE_NUMA_MOVE_CHECK
+static int
+libxlDomainCheckMove(virDomainDef *def,
+                     libxl_ctx *ctx,
+                     libxl_bitmap *nodemap)
+{
+    libxl_numa_move_check check;
+
+    if (libxl_domain_check_move(ctx, def->id, nodemap, false, &check)) {
+        virReportError(VIR_ERR_INTERNAL_ERROR,
+                       _("libxenlight cannot tell whether domain '%s' can move"),
+                       def->name);
+    } else if (check.by_migration) {
+        virReportError(VIR_ERR_OPERATION_UNSUPPORTED,
+                       _("the memory of PV domain '%s' cannot move while it runs"),
+                       def->name);
+    } else if (check.obstacle == LIBXL_NUMA_REASON_NO_ROOM) {
+        virReportError(VIR_ERR_OPERATION_FAILED,
+                       _("domain '%s' needs %llu MiB on those nodes, and %llu MiB are free"),
+                       def->name,
+                       (unsigned long long) VIR_DIV_UP(check.need_memkb, 1024),
+                       (unsigned long long) check.free_memkb / 1024);
+    } else if (check.obstacle) {
+        virReportError(VIR_ERR_OPERATION_INVALID,
+                       _("domain '%s' cannot move to those nodes; the obstacle is '%s'"),
+                       def->name,
+                       NULLSTR(libxl_numa_reason_to_string(check.obstacle)));
+    } else {
+        return 0;
+    }
+
+    return -1;
+}
+
+
+/*
+ * The caller has a job on @vm, and has it locked. A move can take minutes, so
+ * @vm is unlocked meanwhile. A move that fails half way leaves the new nodes
+ * set in libxl: see libxlRefreshNumaTune.
+ */
+int
+libxlDomainMoveToNodes(virDomainObj *vm,
+                       libxl_ctx *ctx,
+                       virBitmap *nodeset)
+{
+    uint32_t domid = vm->def->id;
+    libxl_numa_move_report report;
+    libxl_bitmap nodemap;
+    int ret = -1;
+    int rc;
+
+    libxl_bitmap_init(&nodemap);
+
+    if (libxlMakeNodemap(ctx, nodeset, &nodemap) < 0 ||
+        libxlDomainCheckMove(vm->def, ctx, &nodemap) < 0)
+        goto cleanup;
+
+    virObjectUnlock(vm);
+    rc = libxl_domain_move_to_nodes(ctx, domid, &nodemap, true, 0, &report,
+                                    NULL);
+
+    /* If no page had to move, libxl has not taken the nodes as chosen. */
+    if (rc == 0)
+        rc = libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap, true);
+    virObjectLock(vm);
+
+    if (rc || report.no_room_memkb) {
+        virReportError(VIR_ERR_OPERATION_FAILED,
+                       _("libxenlight stopped moving domain '%s' after %llu MiB"),
+                       vm->def->name,
+                       (unsigned long long) report.moved_memkb / 1024);
+        goto cleanup;
+    }
+
+    ret = 0;
+
+ cleanup:
+    libxl_bitmap_dispose(&nodemap);
+    return ret;
+}
+#else
+int
+libxlDomainMoveToNodes(virDomainObj *vm G_GNUC_UNUSED,
+                       libxl_ctx *ctx G_GNUC_UNUSED,
+                       virBitmap *nodeset G_GNUC_UNUSED)
+{
+    virReportError(VIR_ERR_OPERATION_UNSUPPORTED, "%s",
+                   _("this libxenlight cannot move memory between NUMA nodes"));
+    return -1;
+}
+#endif

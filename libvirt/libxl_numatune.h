@@ -1,0 +1,25 @@
+/*
+ * libxl_numatune.h: <numatune> as a domain's node affinity
+ *
+ * SPDX-License-Identifier: LGPL-2.1-or-later
+ */
+
+#pragma once
+
+#include <libxl.h>
+
+#include "domain_conf.h"
+
+int
+libxlMakeNodemap(libxl_ctx *ctx,
+                 virBitmap *nodeset,
+                 libxl_bitmap *nodemap);
+
+int
+libxlMakeNumaTune(virDomainDef *def,
+                  libxl_ctx *ctx,
+                  libxl_domain_config *d_config);
+
+void
+libxlRefreshNumaTune(virDomainDef *def,
+                     libxl_ctx *ctx);

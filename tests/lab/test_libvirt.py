@@ -1,0 +1,120 @@
+"""The packages that `make libvirt` has built. Run these with `make check-libvirt`."""
+
+import re
+
+import pytest
+
+from scripts import build, libvirt
+from scripts.common import run
+from scripts.tree import LibvirtTree
+from tests.lab import libvirtd, xl
+from tests.lab.libvirtd import VIRSH
+
+pytestmark = pytest.mark.libvirt
+
+
+@pytest.fixture
+def host(lab):
+    host = lab("crossed", extras=("libvirt",), reuse=False)
+    host.run(libvirtd.START)
+    return host
+
+
+def numatune(mode, nodes):
+    return f"<numatune><memory mode='{mode}' nodeset='{nodes}'/></numatune>"
+
+
+def shown(host, flag=""):
+    return re.findall(r": *(\S*)\n", host.run(f"{VIRSH} numatune g1 {flag}"))
+
+
+def assert_runs_on(host, node):
+    assert xl.listed(host, "g1")["nodes"] == [node]
+    assert xl.share_on(host, "g1", node) > 0.99
+    assert xl.settled(host).of(1).local > 0.95
+
+
+def reboot(host):
+    old = xl.domid(host, "g1")
+    host.run(f"labctl shutdown {old} 1")
+    running = f"{VIRSH} list | grep -v '^ *{old} ' | grep -q 'g1 *running'"
+    xl.wait_for("the reboot", lambda: not host.attempt(running).status, timeout=60)
+
+
+def test_define_start_change_reboot_save_and_restore(host):
+    host.run(f"{libvirtd.write_domain(1, numatune('strict', 2))}; {VIRSH} define /tmp/g1.xml")
+    assert shown(host) == ["strict", "2"]
+    host.run(f"{VIRSH} start g1")
+    assert_runs_on(host, 2)
+
+    host.run(f"{VIRSH} numatune g1 --nodeset 3 --live")
+    assert_runs_on(host, 3)
+    host.run(f"{VIRSH} numatune g1 --nodeset 1 --mode preferred --config")
+    assert (shown(host), shown(host, "--config")) == (["strict", "3"], ["preferred", "1"])
+
+    reboot(host)
+    assert_runs_on(host, 3)
+
+    host.run("xl numa-move g1 2")
+    reboot(host)
+    assert_runs_on(host, 2)
+
+    host.run("xl numa-move g1 3")
+    host.run(f"lab-suspending $(xl domid g1) {VIRSH} save g1 /tmp/g1.img")
+    host.run(f"{VIRSH} restore /tmp/g1.img")
+    assert (shown(host), round(xl.share_on(host, "g1", 3), 2)) == (["strict", "3"], 1)
+
+    host.run(f"{VIRSH} destroy g1; {VIRSH} start g1")
+    assert_runs_on(host, 1)
+
+
+def test_what_cannot_be_done_is_refused_with_the_reason(host):
+    xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3] - 24)
+
+    def create(mode, nodes):
+        write = libvirtd.write_domain(1, numatune(mode, nodes), mib=64)
+        return host.attempt(f"{write}; {VIRSH} create /tmp/g1.xml")
+
+    assert "NUMA node 7 is unavailable" in create("strict", 7).err
+    assert create("strict", 3).status == 1
+    assert create("preferred", 3).status == 0
+
+    host.run(f"{VIRSH} numatune g1 --nodeset 1")
+    assert "needs 64 MiB on those" in host.attempt(f"{VIRSH} numatune g1 --nodeset 3").err
+    assert "9 is unavailable" in host.attempt(f"{VIRSH} numatune g1 --nodeset 9").err
+    assert shown(host) == ["preferred", "1"]
+
+
+def test_an_automatic_guest_is_drained_and_keeps_off_the_closed_nodes(host):
+    host.run("xl numa-drain 0,2-3")
+    host.run(f"{libvirtd.write_domain(1)}; {VIRSH} create /tmp/g1.xml")
+    assert_runs_on(host, 1)
+
+    host.run("xl numa-drain --open 2; xl numa-drain 1")
+    assert_runs_on(host, 2)
+
+    reboot(host)
+    assert_runs_on(host, 2)
+    assert xl.listed(host, "g1")["placement"] == "auto"
+
+
+def test_the_driver_needs_our_libxl():
+    (package,) = libvirt.PACKAGES.glob("libvirt-daemon-driver-xen_*.deb")
+
+    assert re.search(r"libxenmisc4.17 \(= \S+numa1\)", run("dpkg-deb", "-f", package, "Depends"))
+
+
+def test_the_driver_builds_against_stock_libxl(tmp_path):
+    tree = LibvirtTree()
+    tree.update()
+    libvirt.describe_libxl("stock", tmp_path / "libxl")
+    env = {**build.environment(tmp_path), "PKG_CONFIG_PATH": str(tmp_path / "libxl")}
+    options = ("-Ddriver_libxl=enabled", "-Ddocs=disabled", "-Dtests=disabled", "-Dwerror=true")
+    run("meson", "setup", tmp_path / "out", tree.path, *options, env=env)
+    driver = "src/libxl/libvirt_driver_libxl_impl.a"
+
+    run("ninja", "-C", tmp_path / "out", driver, env=env)
+
+    symbols = run("nm", tmp_path / "out" / driver)
+    assert "T libxlDomainMoveToNodes" in symbols
+    assert "libxl_domain_move_to_nodes" not in symbols
