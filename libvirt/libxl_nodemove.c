@@ -10,7 +10,6 @@
 
 #include "internal.h"
 #include "libxl_nodemove.h"
-#include "libxl_numatune.h"
 #include "virerror.h"
 
 #define VIR_FROM_THIS VIR_FROM_LIBXL
@@ -52,33 +51,28 @@ libxlDomainCheckMove(virDomainDef *def,
 
 /*
  * The caller has a job on @vm, and has it locked. A move can take minutes, so
- * @vm is unlocked meanwhile. A move that fails half way leaves the new nodes
+ * @vm is unlocked meanwhile. libxl ends it if the guest shuts down, so that the
+ * job is free for the reboot. A move that fails half way leaves the new nodes
  * set in libxl: see libxlRefreshNumaTune.
  */
 int
 libxlDomainMoveToNodes(virDomainObj *vm,
                        libxl_ctx *ctx,
-                       virBitmap *nodeset)
+                       libxl_bitmap *nodemap)
 {
     uint32_t domid = vm->def->id;
     libxl_numa_move_report report;
-    libxl_bitmap nodemap;
-    int ret = -1;
     int rc;
 
-    libxl_bitmap_init(&nodemap);
-
-    if (libxlMakeNodemap(ctx, nodeset, &nodemap) < 0 ||
-        libxlDomainCheckMove(vm->def, ctx, &nodemap) < 0)
-        goto cleanup;
+    if (libxlDomainCheckMove(vm->def, ctx, nodemap) < 0)
+        return -1;
 
     virObjectUnlock(vm);
-    rc = libxl_domain_move_to_nodes(ctx, domid, &nodemap, true, 0, &report,
-                                    NULL);
+    rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, 0, &report, NULL);
 
     /* If no page had to move, libxl has not taken the nodes as chosen. */
     if (rc == 0)
-        rc = libxl_domain_choose_nodeaffinity(ctx, domid, &nodemap, true);
+        rc = libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, true);
     virObjectLock(vm);
 
     if (rc || report.no_room_memkb) {
@@ -86,20 +80,16 @@ libxlDomainMoveToNodes(virDomainObj *vm,
                        _("libxenlight stopped moving domain '%s' after %llu MiB"),
                        vm->def->name,
                        (unsigned long long) report.moved_memkb / 1024);
-        goto cleanup;
+        return -1;
     }
 
-    ret = 0;
-
- cleanup:
-    libxl_bitmap_dispose(&nodemap);
-    return ret;
+    return 0;
 }
 #else
 int
 libxlDomainMoveToNodes(virDomainObj *vm G_GNUC_UNUSED,
                        libxl_ctx *ctx G_GNUC_UNUSED,
-                       virBitmap *nodeset G_GNUC_UNUSED)
+                       libxl_bitmap *nodemap G_GNUC_UNUSED)
 {
     virReportError(VIR_ERR_OPERATION_UNSUPPORTED, "%s",
                    _("this libxenlight cannot move memory between NUMA nodes"));

@@ -13,4 +13,4 @@
 int
 libxlDomainMoveToNodes(virDomainObj *vm,
                        libxl_ctx *ctx,
-                       virBitmap *nodeset);
+                       libxl_bitmap *nodemap);

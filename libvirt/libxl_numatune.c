@@ -20,6 +20,20 @@ VIR_LOG_INIT("libxl.libxl_numatune");
 
 
 /*
+ * Without <numatune>, Xen does something that is really close to numactl's
+ * 'interleave' policy.
+ */
+virDomainNumatuneMemMode
+libxlGetNumaMode(virDomainDef *def)
+{
+    virDomainNumatuneMemMode mode = VIR_DOMAIN_NUMATUNE_MEM_INTERLEAVE;
+
+    ignore_value(virDomainNumatuneGetMode(def->numa, -1, &mode));
+    return mode;
+}
+
+
+/*
  * Fails if the host lacks a node of @nodeset. The caller initializes @nodemap,
  * and disposes of it even on failure.
  */
@@ -96,7 +110,18 @@ libxlMakeCellNodes(virDomainDef *def,
     if (tuned) {
         virBitmapFree(*nodeset);
         *nodeset = g_steal_pointer(&used);
+        return;
     }
+
+#ifdef LIBXL_HAVE_AUTO_VNUMA
+    /* With every pnode 0, and placement on, libxl chooses the pnodes. */
+    if (b_info->num_vnuma_nodes &&
+        libxl_defbool_is_default(b_info->numa_placement)) {
+        for (i = 0; i < b_info->num_vnuma_nodes; i++)
+            b_info->vnuma_nodes[i].pnode = 0;
+        libxl_defbool_set(&b_info->numa_placement, true);
+    }
+#endif
 }
 
 
@@ -113,20 +138,27 @@ libxlMakeNumaTune(virDomainDef *def,
     libxl_domain_build_info *b_info = &d_config->b_info;
     virBitmap *given = virDomainNumatuneGetNodeset(def->numa, NULL, -1);
     g_autoptr(virBitmap) nodeset = given ? virBitmapNewCopy(given) : NULL;
-    virDomainNumatuneMemMode mode;
+    virDomainNumatuneMemMode mode = libxlGetNumaMode(def);
+    bool strict = mode == VIR_DOMAIN_NUMATUNE_MEM_STRICT ||
+                  mode == VIR_DOMAIN_NUMATUNE_MEM_RESTRICTIVE;
 
     libxlMakeCellNodes(def, b_info, &nodeset);
 
-    if (nodeset) {
-        if (libxlMakeNodemap(ctx, nodeset, &b_info->nodemap) < 0)
+    if (nodeset && libxlMakeNodemap(ctx, nodeset, &b_info->nodemap) == 0) {
+        libxl_defbool_set(&b_info->numa_placement, false);
+    } else if (nodeset) {
+        /* A mere preference must not keep a domain from a smaller host. */
+        if (strict || b_info->num_vnuma_nodes)
             return -1;
 
-        libxl_defbool_set(&b_info->numa_placement, false);
+        VIR_WARN("Placing domain '%s' automatically: %s", def->name,
+                 virGetLastErrorMessage());
+        virResetLastError();
+        libxl_bitmap_dispose(&b_info->nodemap);
+        libxl_bitmap_init(&b_info->nodemap);
     }
 
-    if (virDomainNumatuneGetMode(def->numa, -1, &mode) == 0 &&
-        (mode == VIR_DOMAIN_NUMATUNE_MEM_STRICT ||
-         mode == VIR_DOMAIN_NUMATUNE_MEM_RESTRICTIVE)) {
+    if (strict) {
 #ifdef LIBXL_HAVE_NUMA_PLACE
         libxl_domain_config_set_strict_nodes(ctx, d_config);
 #else
@@ -140,26 +172,36 @@ libxlMakeNumaTune(virDomainDef *def,
 
 
 /*
- * Puts nodes that were chosen by hand with another tool, such as xl, into the
- * live definition @def. If libxl cannot tell, @def stays as it is.
+ * Another tool, such as xl, may have chosen nodes for the domain by hand, or
+ * made it automatic again. This puts that into the live definition @def. If
+ * libxl cannot tell, @def stays as it is.
  */
-#ifdef LIBXL_HAVE_DOMAIN_LOCALITY
+#ifdef LIBXL_HAVE_DOMAIN_LOCAL_TIME
 void
 libxlRefreshNumaTune(virDomainDef *def,
                      libxl_ctx *ctx)
 {
-    virDomainNumatuneMemMode mode = VIR_DOMAIN_NUMATUNE_MEM_INTERLEAVE;
+    libxl_numa_placement_kind kind;
     libxl_domain_locality locality;
+
+    if (libxl_domain_get_placement(ctx, def->id, &kind) != 0)
+        return;
+
+    if (kind == LIBXL_NUMA_PLACEMENT_KIND_AUTO &&
+        virDomainNumatuneGetNodeset(def->numa, NULL, -1))
+        ignore_value(virDomainNumatuneSet(def->numa, false,
+                                          VIR_DOMAIN_NUMATUNE_PLACEMENT_AUTO,
+                                          -1, NULL));
 
     libxl_domain_locality_init(&locality);
 
-    if (libxl_domain_get_locality(ctx, def->id, &locality) == 0 &&
-        locality.by_hand) {
+    if (kind == LIBXL_NUMA_PLACEMENT_KIND_HAND &&
+        libxl_domain_get_locality(ctx, def->id, &locality) == 0) {
         g_autoptr(virBitmap) nodeset = virBitmapNewData(locality.nodemap.map,
                                                         locality.nodemap.size);
 
-        ignore_value(virDomainNumatuneGetMode(def->numa, -1, &mode));
-        ignore_value(virDomainNumatuneSet(def->numa, true, -1, mode, nodeset));
+        ignore_value(virDomainNumatuneSet(def->numa, true, -1,
+                                          libxlGetNumaMode(def), nodeset));
     }
 
     libxl_domain_locality_dispose(&locality);

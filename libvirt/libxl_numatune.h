@@ -10,6 +10,9 @@
 
 #include "domain_conf.h"
 
+virDomainNumatuneMemMode
+libxlGetNumaMode(virDomainDef *def);
+
 int
 libxlMakeNodemap(libxl_ctx *ctx,
                  virBitmap *nodeset,

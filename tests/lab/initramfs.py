@@ -154,7 +154,9 @@ def other_xl(flavour: str) -> Files:
 
 def libvirt() -> Files:
     root = libvirtd.our_root()
-    programs = {name: root / name for name in ("usr/bin/virsh", "usr/sbin/libvirtd", libvirtd.DRIVER)}
+    programs = {
+        name: root / name for name in ("usr/bin/virsh", "usr/sbin/libvirtd", libvirtd.DRIVER)
+    }
     needed = libraries(programs.values(), root / libvirtd.LIB, build.tools("patched") / "usr/lib")
     return {**programs, **needed, **dict(libvirtd.cpu_map())}
 

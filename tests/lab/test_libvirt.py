@@ -84,6 +84,38 @@ def test_what_cannot_be_done_is_refused_with_the_reason(host):
     assert "9 is unavailable" in host.attempt(f"{VIRSH} numatune g1 --nodeset 9").err
     assert shown(host) == ["preferred", "1"]
 
+    host.run(f"{VIRSH} destroy g1")
+    assert create("preferred", 7).status == 0
+
+
+def test_a_change_keeps_the_mode_and_a_refused_start_keeps_the_saved_guest(host):
+    host.run(f"{libvirtd.write_domain(1, mib=64)}; {VIRSH} define /tmp/g1.xml; {VIRSH} start g1")
+    assert "9 is unavailable" in host.attempt(f"{VIRSH} numatune g1 --nodeset 9 --config").err
+    host.run(f"{VIRSH} numatune g1 --nodeset 3")
+    assert shown(host) == ["interleave", "3"]
+
+    host.run(f"{VIRSH} numatune g1 --mode strict")
+    host.run(f"lab-suspending $(xl domid g1) {VIRSH} managedsave g1")
+    xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3] - 24)
+    assert host.attempt(f"{VIRSH} start g1").status == 1
+
+    assert re.search(r"Managed save: *yes", host.run(f"{VIRSH} dominfo g1"))
+    host.run(f"xl destroy g9; {VIRSH} start g1")
+    assert xl.share_on(host, "g1", 3) > 0.99
+
+
+def test_cells_take_their_memnode_or_are_placed(host):
+    cells = "".join(f"<cell id='{n}' cpus='{n}' memory='16' unit='MiB'/>" for n in (0, 1))
+    numa = f"<cpu><numa>{cells}</numa></cpu>"
+    tuned = "".join(f"<memnode cellid='{n}' mode='strict' nodeset='{3 - n}'/>" for n in (0, 1))
+    host.run("xl numa-drain 0-1")
+
+    for guest, more in ((1, numa), (2, f"{numa}<numatune>{tuned}</numatune>")):
+        host.run(f"{libvirtd.write_domain(guest, more)}; {VIRSH} create /tmp/g{guest}.xml")
+
+    assert set(xl.pnodes(host, "g1")) <= {2, 3}
+    assert xl.pnodes(host, "g2") == [3, 2]
+
 
 def test_an_automatic_guest_is_drained_and_keeps_off_the_closed_nodes(host):
     host.run("xl numa-drain 0,2-3")

@@ -75,7 +75,10 @@ def test_the_guides_alert_fires_for_a_busy_remote_guest_only(tmp_path, host):
     (tmp_path / "rules.yml").write_text(rules)
     seconds_a_minute = {"remote": (60, 20), "local": (60, 59), "idle": (1, 0)}
     series = [
-        {"series": f'xen_numa_domain_{kind}_seconds_total{{domain="{name}"}}', "values": f"0+{n}x60"}
+        {
+            "series": f'xen_numa_domain_{kind}_seconds_total{{domain="{name}"}}',
+            "values": f"0+{n}x60",
+        }
         for name, each in seconds_a_minute.items()
         for kind, n in zip(("run", "local"), each, strict=True)
     ]

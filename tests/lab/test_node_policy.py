@@ -188,6 +188,16 @@ class TestDraining:
         xl.wait_for("g1", lambda: not host.attempt(f"! xl list {first} && {running}").status, 30)
         assert where(host) == {"g1": (1, "auto")}
 
+    @pytest.mark.slow
+    def test_a_guest_may_spill_to_an_open_node_that_is_nearer_than_the_closed_one(self, host):
+        xl.create(host, 9, flags="-p", node_affinity=1, memory=xl.free_mib(host)[1] - 30)
+        host.run("xl numa-drain 2")
+        xl.create(host, 1, flags="-p", cpus="node:1", memory=64)
+
+        host.run("xl numa-drain --open 2; xl destroy g1; xl numa-drain 3")
+
+        assert "are closed" in xl.attempt(host, cpus="node:1", memory=64).err
+
     def test_the_list_is_a_file_that_outlasts_a_boot_and_bad_requests_change_nothing(self, host):
         host.run("printf '1, x,2\\r\\n' >/var/lib/xen/numa-closed-nodes")
 

@@ -288,3 +288,13 @@ def test_another_toolstacks_pv_guest_is_not_migrated(lab):
         result = host.attempt(f"xl numa-move {flag} g1 2")
         assert (result.status, "another toolstack" in result.err) == (1, True)
         assert "add -m" not in result.err
+
+
+@pytest.mark.slow
+def test_a_move_ends_when_the_guest_shuts_down(host):
+    xl.create(host, 1, node_affinity=1, memory=64)
+
+    result = host.attempt("(sleep 3; labctl shutdown $(xl domid g1) 1) & xl numa-move -r 2 g1 2")
+
+    assert (result.status, "has shut down" in result.err) == (1, True)
+    assert xl.share_on(host, "g1", 2) < 0.5
