@@ -138,6 +138,7 @@ def test_a_busy_linux_guest_survives(lab):
 
 
 @pytest.mark.stress
+@pytest.mark.alone
 def test_an_hvm_guest_with_debians_qemu_survives(lab):
     host = lab("crossed", xen="ubsan", extras=("workloads", "qemu"), reuse=False)
 

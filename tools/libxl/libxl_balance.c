@@ -426,52 +426,6 @@ static libxl_numa_reason why_no_move(libxl_numa_balancer *b,
            ? LIBXL_NUMA_REASON_OFF_LIMITS : LIBXL_NUMA_REASON_PINNED;
 }
 
-static bool afford(libxl__balance_budget *left, uint64_t memkb)
-{
-    if (!left->moves || left->memkb < memkb)
-        return false;
-
-    left->moves--;
-    left->memkb -= memkb;
-    return true;
-}
-
-/*
- * Plans only what the hourly limits allow.  A guest that is too large for them
- * must not hold up smaller ones, so it is kept out.  This changes guests[].
- */
-static int plan_within_budget(libxl__gc *gc, libxl_numa_balancer *b,
-                              const libxl__sampled_pool *pool,
-                              balance_guest *guests, int nr,
-                              balance_move moves[BALANCE_MOVES])
-{
-    libxl__balance_budget left = libxl__ledger_budget(gc, &b->limits);
-    int i, nr_moves;
-
-    for (i = 0; i < nr; i++) {
-        guests[i].keeps_nodes |= guests[i].memkb > left.memkb;
-        guests[i].movable &= guests[i].stray_kb <= left.memkb;
-    }
-
-    nr_moves = balance_plan(pool->nodes, guests, nr, &b->terms, moves);
-
-    for (i = 0; i < nr_moves; i++) {
-        const balance_guest *g = &guests[moves[i].guest];
-
-        if (!afford(&left, moves[i].kind == BALANCE_GATHER ? g->stray_kb
-                                                           : g->memkb) ||
-            (moves[i].kind == BALANCE_SWAP &&
-             !afford(&left, guests[moves[i].other].memkb)))
-            break;
-    }
-
-    /* Moves that need each other's memory are made together, or not at all. */
-    while (i < nr_moves && moves[i].with_last)
-        i--;
-
-    return i;
-}
-
 static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
                          libxl__sampled_pool *pool, bool decide)
 {
@@ -504,7 +458,8 @@ static void balance_pool(libxl__gc *gc, libxl_numa_balancer *b,
         why = why_no_move(b, pool, members, guests, nr, &domid);
     } else if (b->limits.moves_per_hour || b->limits.mib_per_hour) {
         domid = members[moves->guest]->domid;
-        nr_moves = plan_within_budget(gc, b, pool, guests, nr, moves);
+        nr_moves = libxl__plan_within_budget(gc, &b->limits, &b->terms,
+                                             pool->nodes, guests, nr, moves);
         why = nr_moves ? LIBXL_NUMA_REASON_NONE : LIBXL_NUMA_REASON_OVER_BUDGET;
     }
 

@@ -67,10 +67,14 @@ void libxl__ledger_add(libxl__gc *gc, uint64_t moved_kb, bool failed)
     libxl__replace_file(gc, ledger_path(gc), l, sizeof(*l));
 }
 
-libxl__balance_budget libxl__ledger_budget(
-    libxl__gc *gc, const libxl_numa_balance_limits *limits)
+typedef struct {
+    uint64_t moves, memkb;
+} budget;
+
+static budget budget_left(libxl__gc *gc,
+                          const libxl_numa_balance_limits *limits)
 {
-    libxl__balance_budget left = {
+    budget left = {
         limits->moves_per_hour ?: UINT64_MAX,
         limits->mib_per_hour ? limits->mib_per_hour * UINT64_C(1024)
                              : UINT64_MAX,
@@ -87,6 +91,69 @@ libxl__balance_budget libxl__ledger_budget(
     }
 
     return left;
+}
+
+static bool afford(budget *left, uint64_t memkb)
+{
+    if (!left->moves || left->memkb < memkb)
+        return false;
+
+    left->moves--;
+    left->memkb -= memkb;
+    return true;
+}
+
+/* The index of the first move that the budget does not cover, or nr_moves. */
+static int first_too_dear(budget left, const balance_guest *guests,
+                          const balance_move *moves, int nr_moves)
+{
+    int i;
+
+    for (i = 0; i < nr_moves; i++) {
+        const balance_guest *g = &guests[moves[i].guest];
+
+        if (!afford(&left, moves[i].kind == BALANCE_GATHER ? g->stray_kb
+                                                           : g->memkb) ||
+            (moves[i].kind == BALANCE_SWAP &&
+             !afford(&left, guests[moves[i].other].memkb)))
+            break;
+    }
+
+    return i;
+}
+
+int libxl__plan_within_budget(libxl__gc *gc,
+                              const libxl_numa_balance_limits *limits,
+                              const balance_terms *terms,
+                              const balance_node nodes[NUMA_MAX_NODES],
+                              balance_guest *guests, int nr,
+                              balance_move moves[BALANCE_MOVES])
+{
+    const budget left = budget_left(gc, limits);
+    int i, tries, nr_moves;
+
+    /* A move that is too dear must not hold up cheaper ones. */
+    for (i = 0; i < nr; i++) {
+        guests[i].keeps_nodes |= guests[i].memkb > left.memkb;
+        guests[i].movable &= guests[i].stray_kb <= left.memkb;
+    }
+
+    for (tries = 0; left.moves && tries < BALANCE_MOVES; tries++) {
+        nr_moves = balance_plan(nodes, guests, nr, terms, moves);
+        i = first_too_dear(left, guests, moves, nr_moves);
+        if (i == nr_moves)
+            return i;
+
+        guests[moves[i].guest].movable = false;
+
+        /* Make no room for a move that has been left out. */
+        while (moves[i].with_last && moves[i - 1].kind == BALANCE_MAKE_ROOM)
+            i--;
+        if (i)
+            return i;
+    }
+
+    return 0;
 }
 
 void libxl_numa_balancer_get_totals(libxl_ctx *ctx,

@@ -337,9 +337,18 @@ static int sample_domain(libxl__gc *gc, libxl__sampled_domain *d,
     d->affinity = s.nodes;
     g->nodes = load_nodes(&s);
     g->barred = d->off_limits = off_limits(&s, closed);
-    g->stranded = is_stranded(&s) || (s.nodes & d->off_limits);
+    g->stranded = is_stranded(&s);
     g->vcpus = s.online_vcpus;
     count_memory(d, &s);
+
+    /*
+     * A rescue is to one node, whatever its cores.  So a domain with several is
+     * left to the policy's rules for uniting one.
+     */
+    if (s.nodes & d->off_limits) {
+        g->stranded |= !is_several(s.nodes);
+        g->stray_kb = 0;
+    }
 
     d->left_alone = why_immovable(&s);
     g->movable = !d->left_alone && d->samples == BALANCE_SAMPLES;

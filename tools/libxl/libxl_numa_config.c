@@ -238,7 +238,7 @@ static const char *strict_refusal(libxl__gc *gc,
                      free_kb / 1024);
 }
 
-/* Xen would take what the open nodes lack from the closed ones. */
+/* Xen knows nothing of closed nodes, and would spill to them. */
 static const char *closed_refusal(libxl__gc *gc,
                                   const libxl_domain_build_info *info,
                                   const numa_request *request,
@@ -246,7 +246,9 @@ static const char *closed_refusal(libxl__gc *gc,
 {
     uint64_t free_kb = numa_free_kb(host, nodes);
 
-    if (!request->closed || request->last_nodes || free_kb >= least_memkb(info))
+    if (request->last_nodes ||
+        (nodes &&
+         !numa_spills_to(host, nodes, least_memkb(info), request->closed)))
         return NULL;
 
     return GCSPRINTF("Node(s) %s are closed to automatic placement: %"PRIu64

@@ -43,6 +43,12 @@ static int read_tenant(libxl__gc *gc, const drain *d, tenant *t)
            libxl__memkb_outside(gc, domid, ~d->nodes, &t->drained_kb);
 }
 
+static bool is_on_the_nodes(const drain *d, const tenant *t)
+{
+    return t->drained_kb >= NEGLIGIBLE_KB ||
+           (t->info->domid && (t->nodes & d->nodes));
+}
+
 /* The largest domain has the fewest places to go to. */
 static int largest_first(const void *a, const void *b)
 {
@@ -82,7 +88,14 @@ static int choose(libxl__gc *gc, drain *d, const tenant *t,
         return 0;
 
     d->terms.barred = ~libxl__auto_nodes(d_config);
+
+    /* If its own nodes are open, only what has spilled needs to be copied. */
+    d->terms.within = t->nodes & d->terms.closed ? NUMA_ALL_NODES : t->nodes;
     rc = libxl__choose_afresh(gc, domid, &d->terms, nodes_r);
+    if (!rc && !*nodes_r && d->terms.within != NUMA_ALL_NODES) {
+        d->terms.within = NUMA_ALL_NODES;
+        rc = libxl__choose_afresh(gc, domid, &d->terms, nodes_r);
+    }
     if (rc) return rc;
 
     if (!*nodes_r) {
@@ -124,6 +137,7 @@ static int evict(libxl__gc *gc, drain *d, tenant *t, libxl_numa_drain_event *e)
 {
     libxl__move_order order = {
         e->domid, LIBXL__WHOLE_DOMAIN, .mib_per_s = d->mib_per_s,
+        .borrows = true,
     };
     libxl_numa_move_check check;
     libxl_domain_config d_config;
@@ -133,13 +147,10 @@ static int evict(libxl__gc *gc, drain *d, tenant *t, libxl_numa_drain_event *e)
 
     libxl_domain_config_init(&d_config);
 
-    /* The earlier moves may have taken long. */
-    rc = read_tenant(gc, d, t) ?:
-         libxl_domain_nodeaffinity_is_explicit(CTX, e->domid, &is_explicit) ?:
+    rc = libxl_domain_nodeaffinity_is_explicit(CTX, e->domid, &is_explicit) ?:
          libxl__peek_at_config(gc, e->domid, &d_config);
     if (rc) goto out;
 
-    e->memkb = t->drained_kb;
     automatic = is_explicit && !d_config.b_info.nodemap.size;
 
     rc = choose(gc, d, t, &d_config, automatic, &nodes, &e->obstacle);
@@ -185,22 +196,26 @@ static bool drain_domain(libxl_ctx *ctx, drain *d, tenant *t)
 {
     GC_INIT(ctx);
     libxl_numa_drain_event e;
-    bool done;
+    bool done = true;
 
     libxl_numa_drain_event_init(&e);
     e.domid = t->info->domid;
-    e.memkb = t->drained_kb;
-    e.rc = evict(gc, d, t, &e);
 
-    if (e.rc &&
-        libxl_domain_info(ctx, NULL, e.domid) == ERROR_DOMAIN_NOTFOUND) {
-        done = true;
-    } else {
+    /* During the earlier moves, a balancer may have taken the domain away. */
+    e.rc = read_tenant(gc, d, t);
+    if (!e.rc && !is_on_the_nodes(d, t)) goto out;
+
+    e.memkb = t->drained_kb;
+    e.rc = e.rc ?: evict(gc, d, t, &e);
+
+    if (!e.rc ||
+        libxl_domain_info(ctx, NULL, e.domid) != ERROR_DOMAIN_NOTFOUND) {
         done = !e.rc && !may_pass(e.obstacle) && !e.report.no_room_memkb;
         if (e.kind != LIBXL_NUMA_DRAIN_EVENT_KIND_MOVE)
             d->callback(d->user, &e);
     }
 
+ out:
     libxl_numa_drain_event_dispose(&e);
     GC_FREE;
     return done;
@@ -244,7 +259,6 @@ int libxl_numa_drain(libxl_ctx *ctx, const libxl_bitmap *nodemap,
     tenant *tenants;
 
     *complete_r = false;
-    d.terms.within = NUMA_ALL_NODES;
     d.terms.closed = libxl__closed_nodes(gc) | d.nodes;
 
     rc = check_nodes(gc, &d);
@@ -268,8 +282,7 @@ int libxl_numa_drain(libxl_ctx *ctx, const libxl_bitmap *nodemap,
 
         *t = (tenant){ &list[i] };
         nr += !list[i].dying &&
-              (read_tenant(gc, &d, t) || t->drained_kb >= NEGLIGIBLE_KB ||
-               (list[i].domid && (t->nodes & d.nodes)));
+              (read_tenant(gc, &d, t) || is_on_the_nodes(&d, t));
     }
 
     qsort(tenants, nr, sizeof(*tenants), largest_first);

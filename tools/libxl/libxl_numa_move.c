@@ -26,6 +26,8 @@
 #define PASSES   4
 #define RETRY_US 50000
 
+#define LOOK_US 200000
+
 typedef struct {
     libxl__ao *ao;
     uint32_t domid;
@@ -44,6 +46,9 @@ typedef struct {
     uint64_t total_kb;
     uint64_t room_kb;           /* Free on nodes, and not reserved by others. */
     libxl__flock *reservation;
+
+    bool was_shut_down;
+    uint64_t looked_at_us;      /* When its state was last read. */
 
     int pass;
     struct xen_domctl_numa_move op;
@@ -250,6 +255,27 @@ static void watch_dom0(libxl__gc *gc, gathering *g)
                                            clock_us(CLOCK_THREAD_CPUTIME_ID));
 }
 
+/*
+ * Has the domain shut down since the move began?  Its toolstack may then be
+ * waiting for the move to end, in order to reboot it.
+ */
+static bool has_shut_down(libxl__gc *gc, gathering *g)
+{
+    const bool first = !g->looked_at_us;
+    xc_domaininfo_t info;
+    bool is_down;
+
+    if (!first && now_us() - g->looked_at_us < LOOK_US)
+        return false;
+
+    g->looked_at_us = now_us();
+    is_down = xc_domain_getinfolist(CTX->xch, g->domid, 1, &info) == 1 &&
+              info.domain == g->domid && (info.flags & XEN_DOMINF_shutdown);
+    g->was_shut_down |= first && is_down;
+
+    return is_down && !g->was_shut_down;
+}
+
 static int move_some(libxl__gc *gc, gathering *g)
 {
     libxl_numa_move_report *report = g->report;
@@ -265,6 +291,11 @@ static int move_some(libxl__gc *gc, gathering *g)
 
     if (superseded) {
         LOGD(ERROR, g->domid, "The node affinity was changed meanwhile");
+        return ERROR_ABORTED;
+    }
+
+    if (has_shut_down(gc, g)) {
+        LOGD(ERROR, g->domid, "The domain has shut down meanwhile");
         return ERROR_ABORTED;
     }
 
@@ -485,8 +516,7 @@ int libxl__numa_move(libxl_ctx *ctx, const libxl__move_order *order,
     memcpy(g->wait.request.exact_kb, g->goal.need_kb, sizeof(g->goal.need_kb));
     g->wait.request.whole = true;
     g->wait.request.memkb = g->goal.away_kb;
-    /* Borrow from dom0 only for a move to new nodes, not for gathering. */
-    g->wait.borrows = nodemap && g->goal.nodes && g->total_kb;
+    g->wait.borrows = (nodemap || order->borrows) && g->goal.nodes && g->total_kb;
     g->wait.reservation = &g->reservation;
     g->wait.claim = claim;
     g->wait.callback = claimed;

@@ -76,6 +76,7 @@ typedef struct {
     libxl_bitmap *nodemap;      /* NULL to keep the node affinity. */
     bool by_hand;
     uint32_t mib_per_s;
+    bool borrows;               /* From dom0, even without a nodemap. */
     /* May be NULL.  Once it is set, the move ends with ERROR_ABORTED. */
     const volatile sig_atomic_t *stop;
 } libxl__move_order;

@@ -4,6 +4,7 @@
 #include "libxl_osdeps.h" /* must come before any other headers */
 
 #include "libxl_internal.h"
+#include "libxl_numa_closed.h"
 #include "libxl_numa_config.h"
 #include "libxl_numa_wait.h"
 
@@ -94,6 +95,11 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
 
     rc = publish(gc, p);
     if (rc) return rc;
+
+    if (request->last_nodes && !request->nodes &&
+        (d->nodes & libxl__closed_nodes(gc)))
+        LOGD(WARN, wait->domid, "Rebooting on node(s) %s, though that includes "
+             "a closed one", libxl__numa_nodes_text(gc, d->nodes));
 
     if (!p->dcs->build_state.restore && !request->last_nodes)
         libxl__numa_warn_of_striping(gc, wait->domid, info, request,

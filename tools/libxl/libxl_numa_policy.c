@@ -145,6 +145,25 @@ void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb)
         memkb = numa_take(host, NUMA_NODE(list[i].node), memkb);
 }
 
+bool numa_spills_to(const numa_host *host, uint64_t nodes, uint64_t memkb,
+                    uint64_t guarded)
+{
+    struct neighbour list[NUMA_MAX_NODES];
+    unsigned int i, nr = list_neighbours(host, nodes, list), reached = 0;
+    uint64_t left = lacking(memkb, numa_free_kb(host, nodes));
+
+    /* Xen may take from any of the nodes that are equally near. */
+    for (i = 0; i < nr && (left || list[i].distance == reached); i++) {
+        if (guarded & NUMA_NODE(list[i].node))
+            return true;
+
+        reached = list[i].distance;
+        left = lacking(left, host->node[list[i].node].free_kb);
+    }
+
+    return false;
+}
+
 void numa_limit(numa_host *host, numa_request *request, uint64_t closed)
 {
     uint64_t present = 0, reach = 0, out;

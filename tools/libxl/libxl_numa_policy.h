@@ -106,6 +106,9 @@ uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
 uint64_t numa_take(numa_host *host, uint64_t nodes, uint64_t memkb);
 /* Takes memkb from the nodes that are not in nodes, the nearest first. */
 void numa_take_nearby(numa_host *host, uint64_t nodes, uint64_t memkb);
+/* If nodes cannot supply memkb, could Xen take the rest from guarded? */
+bool numa_spills_to(const numa_host *host, uint64_t nodes, uint64_t memkb,
+                    uint64_t guarded);
 
 /*
  * The nodes in out, unless that would leave a domain none of the nodes in

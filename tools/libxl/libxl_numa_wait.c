@@ -216,6 +216,28 @@ static int first_look(libxl__gc *gc, libxl__numa_wait *wait)
     return 0;
 }
 
+/* A rebooting domain needs no closed node if dom0 can make room elsewhere. */
+static int limit_nodes(libxl__gc *gc, libxl__numa_wait *wait)
+{
+    const uint64_t closed = libxl__closed_nodes(gc);
+    numa_host *possible;
+    int rc;
+
+    GCNEW(possible);
+    *possible = wait->host;
+    wait->request.last_nodes = wait->kept.nodes;
+
+    if (closed && wait->kept.nodes && wait->borrows) {
+        rc = libxl__numa_add_dom0_memory(gc, possible);
+        if (rc) return rc;
+    }
+
+    numa_limit(possible, &wait->request, closed);
+    wait->host.eligible = possible->eligible;
+
+    return 0;
+}
+
 static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
 {
     time_t now = libxl__monotonic_seconds();
@@ -232,8 +254,8 @@ static int look(libxl__gc *gc, libxl__numa_wait *wait, bool *again_r)
                               &wait->host);
     if (rc) return rc;
 
-    wait->request.last_nodes = wait->kept.nodes;
-    numa_limit(&wait->host, &wait->request, libxl__closed_nodes(gc));
+    rc = limit_nodes(gc, wait);
+    if (rc) return rc;
 
     if (wait->borrows) {
         rc = shrink_dom0(gc, wait, now, again_r);

@@ -12,8 +12,8 @@
 #include "xl.h"
 #include "xl_balance.h"
 #include "xl_json.h"
+#include "xl_move_report.h"
 #include "xl_numa_domain.h"
-#include "xl_numa_move.h"
 
 #define KIND(name) LIBXL_NUMA_BALANCE_EVENT_KIND_##name
 

@@ -11,7 +11,7 @@
 
 #include "xl.h"
 #include "xl_balance.h"
-#include "xl_numa_move.h"
+#include "xl_move_report.h"
 #include "xl_utils.h"
 
 /*

@@ -9,9 +9,9 @@
 #include <libxlutil.h>
 
 #include "xl.h"
+#include "xl_move_report.h"
 #include "xl_node_affinity.h"
 #include "xl_numa_domain.h"
-#include "xl_numa_move.h"
 #include "xl_utils.h"
 
 static const char *why_it_stays(const libxl_numa_drain_event *e)

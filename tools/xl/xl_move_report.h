@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-#ifndef XL_NUMA_MOVE_H
-#define XL_NUMA_MOVE_H
+#ifndef XL_MOVE_REPORT_H
+#define XL_MOVE_REPORT_H
 
 #include <stdio.h>
 
@@ -22,7 +22,7 @@ void print_move_report(FILE *out, uint32_t domid,
 /* Exits unless text is a whole number from 1 to most. */
 uint32_t parse_count(const char *what, const char *text, uint32_t most);
 
-#endif /* XL_NUMA_MOVE_H */
+#endif /* XL_MOVE_REPORT_H */
 
 /*
  * Local variables:
