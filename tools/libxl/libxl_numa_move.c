@@ -257,7 +257,8 @@ static void watch_dom0(libxl__gc *gc, gathering *g)
 
 /*
  * Has the domain shut down since the move began?  Its toolstack may then be
- * waiting for the move to end, in order to reboot it.
+ * waiting for the move to end, in order to reboot it.  A domain that has only
+ * suspended may resume.
  */
 static bool has_shut_down(libxl__gc *gc, gathering *g)
 {
@@ -270,7 +271,9 @@ static bool has_shut_down(libxl__gc *gc, gathering *g)
 
     g->looked_at_us = now_us();
     is_down = xc_domain_getinfolist(CTX->xch, g->domid, 1, &info) == 1 &&
-              info.domain == g->domid && (info.flags & XEN_DOMINF_shutdown);
+              info.domain == g->domid && (info.flags & XEN_DOMINF_shutdown) &&
+              (info.flags >> XEN_DOMINF_shutdownshift &
+               XEN_DOMINF_shutdownmask) != SHUTDOWN_suspend;
     g->was_shut_down |= first && is_down;
 
     return is_down && !g->was_shut_down;
