@@ -210,7 +210,6 @@ def _figures(flavour: str) -> Figures:
         return Machine(shape, "credit2", flavour, flavour, "dom0_max_vcpus=2", extras=extras)
 
     with boot(machine(4, 1024)) as host:
-        # Only with one vCPU do the guest and the move each have one of two real cores.
         yield from _busy_guest(host, 1)
         yield from _busy_guest(host, 2)
         yield from _windows_timer(host)
