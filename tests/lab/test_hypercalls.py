@@ -18,7 +18,7 @@ GET_NUMA_STATS, NUMA_MOVE = 20000, 20001
         ("0 0 0 0xffffffff 0 0", "has 2 wrote 2"),
         ("0 0 0 2 1 0", "Invalid argument"),
         ("0 0 1 2 0 0", "Invalid argument"),
-        ("0 1 0 9 0 0", "has 6 wrote 6"),
+        ("0 1 0 9 0 0", "has 7 wrote 7"),
         ("0 1 0 4 0 0", "wrote 4"),
         ("0 1 0xffffffff 3 0 0", "No such file"),
         ("0 99 0 2 0 0", "Invalid argument"),

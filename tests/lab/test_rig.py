@@ -101,9 +101,10 @@ def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):
     with pytest.raises(HostDown, match=r"(?s)hung for 1 s.*\(XEN\)") as down:
         host.run("sleep 30", timeout=1)
 
-    saved = Path(re.search(r"runqueues are in (\S+)\. ", str(down.value))[1])
+    saved = Path(re.search(r"runqueues are in (\S+):", str(down.value))[1])
     state = (saved / "first.txt").read_text()
     shutil.rmtree(saved)
+    assert f"\nd{domid}v0: pCPU 5" in str(down.value)
     assert len(re.findall(r"^#0 ", state, re.M)) == 8
     assert len(re.findall(rf"^pCPU \d: .*, {sched} runqueue:", state, re.M)) == 8
     assert re.search(rf"runqueue:.* d{domid}v\d", state)
