@@ -67,8 +67,13 @@ def main() -> None:
         add_exact_dependency(source)
         deb.add_changelog(source, field("Version"), identity)
         deb.build_packages(
-            source, PACKAGES, "nocheck", PKG_CONFIG_PATH=str(scratch / "libxl"),
-        )  # fmt: skip
+            source,
+            PACKAGES,
+            "nocheck",
+            PKG_CONFIG_PATH=str(scratch / "libxl"),
+            # Or the linker would check our libxl against the libxc that is installed.
+            DEB_LDFLAGS_APPEND=f"-Wl,-rpath-link={scratch}/libxl/usr/lib",
+        )
     say(f"The packages are in {PACKAGES}; docs/install.md says how to install them")
 
 

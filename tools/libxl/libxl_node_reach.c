@@ -38,6 +38,25 @@ static int read_soft_home(libxl__gc *gc, uint32_t domid, uint32_t vcpuid,
     return 0;
 }
 
+/* libxl_cpupool_info fails for a cpupool that has no name in xenstore. */
+static int read_pool_cpus(libxl__gc *gc, uint32_t poolid, libxl_bitmap *cpus_r)
+{
+    xc_cpupoolinfo_t *info = xc_cpupool_getinfo(CTX->xch, poolid);
+    int rc = ERROR_FAIL;
+
+    if (info && info->cpupool_id == poolid)
+        rc = libxl_cpu_bitmap_alloc(CTX, cpus_r, 0);
+    else
+        LOG(ERROR, "Cannot read cpupool %"PRIu32, poolid);
+
+    if (!rc)
+        memcpy(cpus_r->map, info->cpumap, cpus_r->size);
+
+    if (info)
+        xc_cpupool_infofree(CTX->xch, info);
+    return rc;
+}
+
 int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
                            libxl__node_reach *reach_r)
 {
@@ -46,11 +65,11 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
     libxl_vcpuinfo *vcpus = NULL;
     int i, cpu, nr_cpus, nr_online, poolid, rc;
     bool is_explicit = true;
-    libxl_cpupoolinfo pool;
+    libxl_bitmap pool;
     uint64_t nodes = 0;
 
     FILLZERO(*reach_r);
-    libxl_cpupoolinfo_init(&pool);
+    libxl_bitmap_init(&pool);
 
     rc = libxl_domain_nodeaffinity_is_explicit(CTX, domid, &is_explicit);
     if (rc && rc != ERROR_NI) goto out;
@@ -61,7 +80,7 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
     }
 
     poolid = libxl__domain_cpupool(gc, domid);
-    rc = poolid < 0 ? poolid : libxl_cpupool_info(CTX, &pool, poolid);
+    rc = poolid < 0 ? poolid : read_pool_cpus(gc, poolid, &pool);
     if (rc) goto out;
 
     cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
@@ -73,14 +92,14 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
 
     for (cpu = 0; cpu < nr_cpus; cpu++)
         reach_r->with_cpus |= node_of(cpus, nr_cpus, cpu);
-    libxl_for_each_set_bit(cpu, pool.cpumap)
+    libxl_for_each_set_bit(cpu, pool)
         reach_r->in_pool |= node_of(cpus, nr_cpus, cpu);
 
     GCNEW_ARRAY(reach_r->vcpus, reach_r->nr_vcpus);
     for (i = 0; i < reach_r->nr_vcpus; i++) {
         libxl__vcpu_reach *vcpu = &reach_r->vcpus[i];
 
-        libxl_for_each_set_bit(cpu, pool.cpumap) {
+        libxl_for_each_set_bit(cpu, pool) {
             if (libxl_bitmap_test(&vcpus[i].cpumap, cpu))
                 vcpu->allowed |= node_of(cpus, nr_cpus, cpu);
             else
@@ -110,7 +129,7 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
         libxl_vcpuinfo_list_free(vcpus, reach_r->nr_vcpus);
     if (cpus)
         libxl_cputopology_list_free(cpus, nr_cpus);
-    libxl_cpupoolinfo_dispose(&pool);
+    libxl_bitmap_dispose(&pool);
     return rc;
 }
 
