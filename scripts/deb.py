@@ -41,17 +41,19 @@ def add_service(source: Path) -> None:
         rules.write("\noverride_dh_installsystemd:\n\tdh_installsystemd --no-enable --no-start\n")
 
 
-def add_exact_dependency(source: Path) -> None:
-    """Our xl needs functions that Debian's libxl lacks, but Debian asks only for a minimum."""
+def add_exact_dependency(
+    source: Path, package: str = "xen-utils-4.17", version: str = "${binary:Version}"
+) -> None:
+    """The package needs functions that Debian's libxl lacks, but Debian asks only for a minimum."""
     control = source / "debian/control"
     text, found = re.subn(
-        r"(^Package: xen-utils-4\.17\n(?:.+\n)*?Depends: )",
-        r"\1libxenmisc4.17 (= ${binary:Version}), ",
+        rf"(^Package: {re.escape(package)}\n(?:.+\n)*?Depends:\s+)",
+        rf"\1libxenmisc4.17 (= {version}), ",
         control.read_text(),
         flags=re.M,
     )
     if found != 1:
-        raise Failure("debian/control has no package xen-utils-4.17 with a Depends line")
+        raise Failure(f"debian/control has no package {package} with a Depends line")
     control.write_text(text)
 
 

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from scripts import build, deb, debian, mail
-from scripts.common import BUILD, ROOT, Failure, command_line, run, say
+from scripts.common import BUILD, ROOT, command_line, run, say
 from scripts.switch_xen import SUFFIX
 from scripts.tree import LibvirtTree
 
@@ -38,20 +38,6 @@ def describe_libxl(flavour: str, folder: Path) -> None:
     )
 
 
-def add_exact_dependency(source: Path) -> None:
-    """With Debian's own libxl, the driver would not load."""
-    control = source / "debian/control"
-    text, found = re.subn(
-        r"(^Package: libvirt-daemon-driver-xen\n(?:.+\n)*?Depends:\n)",
-        rf"\1 libxenmisc4.17 (= {debian.xen_version()}{SUFFIX}),\n",
-        control.read_text(),
-        flags=re.M,
-    )
-    if found != 1:
-        raise Failure("debian/control has no package libvirt-daemon-driver-xen with Depends")
-    control.write_text(text)
-
-
 def main() -> None:
     tree = LibvirtTree()
     tree.update()
@@ -64,7 +50,7 @@ def main() -> None:
         run("dpkg-source", "--no-copy", "--extract", debian.libvirt_dsc(), source)
         mail.write_series(tree, scratch / "mail", identity, "libvirt")
         deb.add_series(source, sorted((scratch / "mail").iterdir())[1:])
-        add_exact_dependency(source)
+        deb.add_exact_dependency(source, "libvirt-daemon-driver-xen", debian.xen_version() + SUFFIX)
         deb.add_changelog(source, field("Version"), identity)
         deb.build_packages(
             source,
