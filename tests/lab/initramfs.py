@@ -24,6 +24,7 @@ PROGRAMS = (
     "usr/sbin/xentrace",
     "usr/bin/xenalyze",
     "usr/bin/xenstore-read",
+    "usr/bin/xenstore-rm",
     "usr/bin/xenstore-write",
     "usr/lib/xen/bin/xen-init-dom0",
     "usr/lib/xen/bin/xenconsole",

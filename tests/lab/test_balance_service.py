@@ -45,6 +45,14 @@ def test_a_bad_config_is_refused_with_its_line(host):
     assert "/absent" in host.attempt("xl numa-balance -f /absent").err
 
 
+def test_a_config_with_windows_line_ends_reads_the_same(host):
+    host.run(rf"""printf 'interval = 1\r\n\r\nlog = "json" # why\r\n' >{CONFIG}""")
+
+    start = json.loads(host.run("xl numa-balance -n").splitlines()[0])
+
+    assert start["message"].endswith(" 3 s")
+
+
 def test_it_logs_json_from_its_start_until_it_is_stopped_in_mid_move(host):
     stray(host, 1, 64)
     configure(host, 'interval=9; interval=" 1 "\nrate=4\nlog=" JSON "\npools=["Pool-0"] # only')

@@ -198,6 +198,32 @@ class TestDraining:
 
         assert "are closed" in xl.attempt(host, cpus="node:1", memory=64).err
 
+    @pytest.mark.slow
+    @pytest.mark.parametrize("stalled", [False, True])
+    def test_another_commands_move_is_waited_for_unless_it_stalls(self, host, stalled):
+        xl.create_automatic(host, [1], 1, memory=48)
+        host.run("xl unpause g1; xl numa-move -r 4 g1 auto,2 >/dev/null 2>&1 & echo $! >/tmp/pid")
+        xl.wait_for("the move", lambda: 2 in xl.counted_pages(host, "g1"), timeout=20)
+        host.run(f"kill -{'STOP' if stalled else 'CONT'} $(cat /tmp/pid)")
+
+        result = host.attempt("xl numa-drain 1")
+        host.attempt("kill -9 $(cat /tmp/pid)")
+
+        assert (result.status, "another move of it" in result.out) == (stalled, stalled)
+        assert (mib_on(host, 1) > 0) == stalled
+
+    @pytest.mark.slow
+    def test_a_guest_whose_cpupool_has_no_name_leaves_too(self, lab):
+        host = lab("crossed", reuse=False)
+        host.run("xl cpupool-cpu-remove Pool-0 node:2-3")
+        host.run("""xl cpupool-create 'name="other"' 'cpus="node:2-3"' """)
+        xl.create_automatic(host, [1], 3, pool="other", vcpus=1)
+        host.run("xl unpause g1; xenstore-rm /local/pool")
+
+        host.run("xl numa-drain 3")
+
+        assert where(host) == {"g1": (2, "auto")}
+
     def test_the_list_is_a_file_that_outlasts_a_boot_and_bad_requests_change_nothing(self, host):
         host.run("printf '1, x,2\\r\\n' >/var/lib/xen/numa-closed-nodes")
 

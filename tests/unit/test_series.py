@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 import subprocess
 
@@ -83,6 +84,16 @@ def test_git_am_takes_the_series_or_its_first_part_on_pristine_source(tree, tmp_
     assert "HERE ***" not in cover.read_text()
     tags = tree.git("log", "--format=%(trailers:only)", f"{BASE}..").split("\n")
     assert set(tags) == {"", "Signed-off-by: sender <sender@example.org>"}
+
+
+def test_the_cover_letters_outline_numbers_every_patch_of_its_part():
+    letter = (ROOT / "patches/affinity/cover-letter.txt").read_text()
+    ranges = re.findall(r"^  (\d+)-(\d+) ", letter, re.MULTILINE)
+
+    listed = [n for first, last in ranges for n in range(int(first), int(last) + 1)]
+
+    in_part = [patch for patch in patches.load(ROOT) if patch.part == "affinity"]
+    assert listed == list(range(1, len(in_part) + 1))
 
 
 def test_the_parts_do_not_need_each_other(tree):

@@ -9,7 +9,6 @@
 
 #include "libxl_internal.h"
 #include "libxl_balance_ledger.h"
-#include "libxl_numa_closed.h"
 #include "libxl_numa_lock.h"
 
 /* The present minute has only begun, so an hour takes one more. */

@@ -84,6 +84,24 @@ int libxl__peek_at_config(libxl__gc *gc, uint32_t domid,
     return rc;
 }
 
+int libxl__lock_config(libxl__gc *gc, uint32_t domid,
+                       libxl_domain_config *d_config, libxl__flock **lock_r)
+{
+    int rc;
+
+    *lock_r = libxl__lock_domain_userdata(gc, domid);
+    if (!*lock_r) {
+        LOGD(ERROR, domid, "Cannot lock the stored configuration");
+        return ERROR_LOCK_FAIL;
+    }
+
+    rc = libxl__get_domain_configuration(gc, domid, d_config);
+    if (rc && rc != ERROR_JSON_CONFIG_EMPTY)
+        LOGD(ERROR, domid, "Cannot read the stored configuration");
+
+    return rc;
+}
+
 static int restore_nodes(libxl__gc *gc, uint32_t domid, uint64_t old_nodes,
                          int own_soft)
 {
@@ -167,27 +185,18 @@ int libxl_domain_choose_nodeaffinity(libxl_ctx *ctx, uint32_t domid,
 
     CTX_LOCK;
 
-    lock = libxl__lock_domain_userdata(gc, domid);
-    if (!lock) {
-        LOGD(ERROR, domid, "Cannot lock the stored configuration");
-        rc = ERROR_LOCK_FAIL;
-        goto out;
-    }
-
-    rc = libxl__get_domain_configuration(gc, domid, &d_config);
+    rc = libxl__lock_config(gc, domid, &d_config, &lock);
     if (!rc)
         rc = choose(gc, domid, &d_config, nodemap, by_hand);
     else if (rc == ERROR_JSON_CONFIG_EMPTY) /* Not created by libxl. */
         rc = libxl__set_nodeaffinity(gc, domid, nodemap, 0);
-    else
-        LOGD(ERROR, domid, "Cannot read the stored configuration");
 
-    libxl__unlock_file(lock);
+    if (lock)
+        libxl__unlock_file(lock);
 
     if (!rc)
         libxl__warn_unless_reachable(gc, domid, nodemap);
 
- out:
     CTX_UNLOCK;
     libxl_domain_config_dispose(&d_config);
     GC_FREE;

@@ -38,25 +38,6 @@ static int read_soft_home(libxl__gc *gc, uint32_t domid, uint32_t vcpuid,
     return 0;
 }
 
-/* libxl_cpupool_info fails for a cpupool that has no name in xenstore. */
-static int read_pool_cpus(libxl__gc *gc, uint32_t poolid, libxl_bitmap *cpus_r)
-{
-    xc_cpupoolinfo_t *info = xc_cpupool_getinfo(CTX->xch, poolid);
-    int rc = ERROR_FAIL;
-
-    if (info && info->cpupool_id == poolid)
-        rc = libxl_cpu_bitmap_alloc(CTX, cpus_r, 0);
-    else
-        LOG(ERROR, "Cannot read cpupool %"PRIu32, poolid);
-
-    if (!rc)
-        memcpy(cpus_r->map, info->cpumap, cpus_r->size);
-
-    if (info)
-        xc_cpupool_infofree(CTX->xch, info);
-    return rc;
-}
-
 int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
                            libxl__node_reach *reach_r)
 {
@@ -80,7 +61,7 @@ int libxl__read_node_reach(libxl__gc *gc, uint32_t domid,
     }
 
     poolid = libxl__domain_cpupool(gc, domid);
-    rc = poolid < 0 ? poolid : read_pool_cpus(gc, poolid, &pool);
+    rc = poolid < 0 ? poolid : libxl__cpupool_cpus(gc, poolid, &pool);
     if (rc) goto out;
 
     cpus = libxl_get_cpu_topology(CTX, &nr_cpus);

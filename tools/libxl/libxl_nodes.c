@@ -41,6 +41,24 @@ const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes)
     return text;
 }
 
+int libxl__cpupool_cpus(libxl__gc *gc, uint32_t poolid, libxl_bitmap *cpus_r)
+{
+    xc_cpupoolinfo_t *info = xc_cpupool_getinfo(CTX->xch, poolid);
+    int rc = ERROR_FAIL;
+
+    if (info && info->cpupool_id == poolid)
+        rc = libxl_cpu_bitmap_alloc(CTX, cpus_r, 0);
+    else
+        LOG(ERROR, "Cannot read cpupool %"PRIu32, poolid);
+
+    if (!rc)
+        memcpy(cpus_r->map, info->cpumap, cpus_r->size);
+
+    if (info)
+        xc_cpupool_infofree(CTX->xch, info);
+    return rc;
+}
+
 static char **find_setting(const libxl_domain_config *d_config, const char *key)
 {
     char **pair;

@@ -15,6 +15,13 @@ _hidden int libxl__mask_to_nodes(libxl__gc *gc, uint64_t nodes,
 _hidden const char *libxl__numa_nodes_text(libxl__gc *gc, uint64_t nodes);
 
 /*
+ * Unlike libxl_cpupool_info, this works for a cpupool that has no name in
+ * xenstore.  cpus_r must be initialised, and is allocated here.
+ */
+_hidden int libxl__cpupool_cpus(libxl__gc *gc, uint32_t poolid,
+                                libxl_bitmap *cpus_r);
+
+/*
  * The ABI forbids growing a structure that callers allocate.  So a new setting
  * is stored as a key and value in c_info.xsdata, which older versions of libxl
  * preserve.  An absent setting reads as "", and a NULL value removes one.

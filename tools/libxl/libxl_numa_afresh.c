@@ -15,14 +15,9 @@ static bool is_good_enough(const numa_host *host, const numa_request *request,
                            uint64_t nodes, const numa_set *best)
 {
     numa_set set = numa_rate(host, request, nodes);
-    numa_flaw flaw;
 
-    if ((nodes & ~host->eligible) || numa_misfit(host, request, &set))
-        return false;
-
-    flaw = numa_worse(request, &set, best);
-    return flaw == NUMA_NO_WORSE || flaw == NUMA_LESS_FREE_MEMORY ||
-           flaw == NUMA_HIGHER_NUMBERS;
+    return !(nodes & ~host->eligible) && !numa_misfit(host, request, &set) &&
+           numa_as_fast(request, &set, best);
 }
 
 /* The host as if the domain were gone, with only the nodes that it may use. */

@@ -14,25 +14,6 @@
 #define CLOSED_FILE XEN_LIB_DIR "/numa-closed-nodes"
 #define SEPARATORS  ", \t\r\n"
 
-int libxl__replace_file(libxl__gc *gc, const char *path, const void *data,
-                        size_t length)
-{
-    const char *temp = GCSPRINTF("%s.new", path);
-    int fd = open(temp, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    int rc = 0;
-
-    if (fd < 0 || libxl_write_exactly(NULL, fd, data, length, temp, NULL) ||
-        fsync(fd) || rename(temp, path)) {
-        LOGE(ERROR, "Cannot write %s", path);
-        unlink(temp);
-        rc = ERROR_FAIL;
-    }
-
-    if (fd >= 0)
-        close(fd);
-    return rc;
-}
-
 uint64_t libxl__closed_nodes(libxl__gc *gc)
 {
     uint64_t nodes = 0;

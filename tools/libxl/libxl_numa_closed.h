@@ -8,10 +8,6 @@
 /* If the list cannot be read, this warns, and takes every node to be open. */
 _hidden uint64_t libxl__closed_nodes(libxl__gc *gc);
 
-/* Replaces a file whole, or logs why it cannot.  Only one writer at a time. */
-_hidden int libxl__replace_file(libxl__gc *gc, const char *path,
-                                const void *data, size_t length);
-
 #endif /* LIBXL_NUMA_CLOSED_H */
 
 /*

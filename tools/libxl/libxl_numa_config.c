@@ -72,18 +72,18 @@ static int derived_nodes(libxl__gc *gc, const libxl_domain_config *d_config,
     const libxl_domain_build_info *info = &d_config->b_info;
     uint64_t allowed = 0, preferred = 0;
     libxl_cputopology *cpus;
-    libxl_cpupoolinfo pool;
+    libxl_bitmap pool;
     int cpu, nr_cpus, rc;
 
     cpus = libxl_get_cpu_topology(CTX, &nr_cpus);
     if (!cpus)
         return ERROR_FAIL;
 
-    libxl_cpupoolinfo_init(&pool);
-    rc = libxl_cpupool_info(CTX, &pool, d_config->c_info.poolid);
+    libxl_bitmap_init(&pool);
+    rc = libxl__cpupool_cpus(gc, d_config->c_info.poolid, &pool);
     if (rc) goto out;
 
-    libxl_for_each_set_bit(cpu, pool.cpumap) {
+    libxl_for_each_set_bit(cpu, pool) {
         if (cpu >= nr_cpus || cpus[cpu].node >= NUMA_MAX_NODES ||
             !some_vcpu_has(info->vcpu_hard_affinity,
                            info->num_vcpu_hard_affinity, info->max_vcpus, cpu))
@@ -98,7 +98,7 @@ static int derived_nodes(libxl__gc *gc, const libxl_domain_config *d_config,
     *nodes_r = preferred ?: allowed ?: NUMA_ALL_NODES;
 
  out:
-    libxl_cpupoolinfo_dispose(&pool);
+    libxl_bitmap_dispose(&pool);
     libxl_cputopology_list_free(cpus, nr_cpus);
     return rc;
 }
@@ -221,11 +221,7 @@ static const char *strict_refusal(libxl__gc *gc,
                                   const libxl_domain_build_info *info,
                                   const numa_host *host, uint64_t nodes)
 {
-    uint64_t present = 0, free_kb = numa_free_kb(host, nodes);
-    int node;
-
-    for (node = 0; node < NUMA_MAX_NODES; node++)
-        present |= host->distance[node][node] ? NUMA_NODE(node) : 0;
+    uint64_t present = numa_present(host), free_kb = numa_free_kb(host, nodes);
 
     /* A domain that has all of the host's nodes cannot spill outside them. */
     if (!(present & ~nodes) || free_kb >= least_memkb(info))

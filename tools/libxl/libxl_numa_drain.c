@@ -11,11 +11,16 @@
 #include "libxl_internal.h"
 #include "libxl_numa_afresh.h"
 #include "libxl_numa_closed.h"
+#include "libxl_numa_lock.h"
 #include "libxl_numa_move.h"
 #include "libxl_numa_setting.h"
 
 /* Every move leaves a few pages behind, which Xen or a backend has mapped. */
 #define NEGLIGIBLE_KB 2048
+
+/* Another process's move has stalled if it moves nothing for this long. */
+#define STALLED_S 10
+#define POLL_US   100000
 
 typedef struct {
     const libxl_dominfo *info;
@@ -36,11 +41,20 @@ typedef struct {
 
 static int read_tenant(libxl__gc *gc, const drain *d, tenant *t)
 {
-    const uint32_t domid = t->info->domid;
+    uint64_t memkb[NUMA_MAX_NODES];
+    int node, rc;
 
-    return libxl__numa_domain_nodes(gc, domid, &t->nodes) ?:
-           libxl__memkb_outside(gc, domid, 0, &t->memkb) ?:
-           libxl__memkb_outside(gc, domid, ~d->nodes, &t->drained_kb);
+    rc = libxl__numa_domain_nodes(gc, t->info->domid, &t->nodes) ?:
+         libxl__numa_domain_memory(gc, t->info->domid, memkb);
+    if (rc) return rc;
+
+    t->memkb = t->drained_kb = 0;
+    for (node = 0; node < NUMA_MAX_NODES; node++) {
+        t->memkb += memkb[node];
+        t->drained_kb += d->nodes & NUMA_NODE(node) ? memkb[node] : 0;
+    }
+
+    return 0;
 }
 
 static bool is_on_the_nodes(const drain *d, const tenant *t)
@@ -163,13 +177,12 @@ static int evict(libxl__gc *gc, drain *d, tenant *t, libxl_numa_drain_event *e)
     e->obstacle = check.obstacle;
     if (e->obstacle) goto out;
 
+    rc = d->dry_run ? assume_move(gc, d, t, nodes) : 0;
+    if (rc) goto out;
+
     e->kind = LIBXL_NUMA_DRAIN_EVENT_KIND_MOVE;
     d->callback(d->user, e);
-
-    if (d->dry_run) {
-        rc = assume_move(gc, d, t, nodes);
-        goto out;
-    }
+    if (d->dry_run) goto out;
 
     e->kind = LIBXL_NUMA_DRAIN_EVENT_KIND_MOVED;
     order.nodemap = automatic ? &e->nodemap : NULL;
@@ -191,6 +204,36 @@ static bool may_pass(libxl_numa_reason obstacle)
            obstacle == LIBXL_NUMA_REASON_LOG_DIRTY;
 }
 
+/*
+ * A balancer also moves domains off closed nodes.  Waits for such a move to end
+ * or to stall.  Errors are left for the caller to run into.
+ */
+static void await_other_move(libxl__gc *gc, uint32_t domid)
+{
+    uint64_t memkb[NUMA_MAX_NODES], last_kb[NUMA_MAX_NODES] = { 0 };
+    time_t moved_at = libxl__monotonic_seconds();
+    libxl_numa_reason obstacle;
+
+    while (libxl__monotonic_seconds() - moved_at < STALLED_S &&
+           !libxl__memory_obstacle(gc, domid, &obstacle) &&
+           obstacle == LIBXL_NUMA_REASON_MOVING &&
+           !libxl__numa_domain_memory(gc, domid, memkb)) {
+        bool gained = false, lost = false;
+        int node;
+
+        for (node = 0; node < NUMA_MAX_NODES; node++) {
+            gained |= memkb[node] > last_kb[node];
+            lost |= memkb[node] < last_kb[node];
+            last_kb[node] = memkb[node];
+        }
+
+        /* Ballooning changes the counts too, but only in one direction. */
+        if (gained && lost)
+            moved_at = libxl__monotonic_seconds();
+        usleep(POLL_US);
+    }
+}
+
 /* Returns false if the domain should have left the nodes, and has not. */
 static bool drain_domain(libxl_ctx *ctx, drain *d, tenant *t)
 {
@@ -201,7 +244,10 @@ static bool drain_domain(libxl_ctx *ctx, drain *d, tenant *t)
     libxl_numa_drain_event_init(&e);
     e.domid = t->info->domid;
 
-    /* During the earlier moves, a balancer may have taken the domain away. */
+    if (!d->dry_run)
+        await_other_move(gc, e.domid);
+
+    /* A balancer may have taken the domain away meanwhile. */
     e.rc = read_tenant(gc, d, t);
     if (!e.rc && !is_on_the_nodes(d, t)) goto out;
 

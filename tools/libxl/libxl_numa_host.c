@@ -200,11 +200,11 @@ int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
                          numa_host *host)
 {
     bool whole_host = poolid == LIBXL_CPUPOOL_POOLID_ANY;
-    libxl_cpupoolinfo pool;
     libxl_dominfo *domains;
+    libxl_bitmap pool;
     int i, nr_domains, rc;
 
-    libxl_cpupoolinfo_init(&pool);
+    libxl_bitmap_init(&pool);
     memset(host, 0, sizeof(*host));
 
     domains = libxl_list_domain(CTX, &nr_domains);
@@ -212,14 +212,14 @@ int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
         return ERROR_FAIL;
 
     if (!whole_host) {
-        rc = libxl_cpupool_info(CTX, &pool, poolid);
+        rc = libxl__cpupool_cpus(gc, poolid, &pool);
         if (rc) goto out;
     }
 
     rc = read_unreserved(gc, ignored, host);
     if (rc) goto out;
 
-    rc = count_cores(gc, whole_host ? NULL : &pool.cpumap, hard, host);
+    rc = count_cores(gc, whole_host ? NULL : &pool, hard, host);
     if (rc) goto out;
 
     for (i = 0; i < nr_domains; i++) {
@@ -235,7 +235,7 @@ int libxl__numa_snapshot(libxl__gc *gc, uint32_t poolid,
 
  out:
     libxl_dominfo_list_free(domains, nr_domains);
-    libxl_cpupoolinfo_dispose(&pool);
+    libxl_bitmap_dispose(&pool);
     return rc;
 }
 

@@ -164,18 +164,27 @@ bool numa_spills_to(const numa_host *host, uint64_t nodes, uint64_t memkb,
     return false;
 }
 
+uint64_t numa_present(const numa_host *host)
+{
+    uint64_t nodes = 0;
+    unsigned int node;
+
+    for (node = 0; node < NUMA_MAX_NODES; node++)
+        nodes |= host->distance[node][node] ? NUMA_NODE(node) : 0;
+
+    return nodes;
+}
+
 void numa_limit(numa_host *host, numa_request *request, uint64_t closed)
 {
-    uint64_t present = 0, reach = 0, out;
+    uint64_t present = numa_present(host), reach = 0, out;
     unsigned int node;
 
     if (request->nodes)
         return;
 
-    for (node = 0; node < NUMA_MAX_NODES; node++) {
-        present |= host->distance[node][node] ? NUMA_NODE(node) : 0;
-        reach |= host->node[node].cores ? NUMA_NODE(node) & host->eligible : 0;
-    }
+    numa_for_each_node(node, host->eligible)
+        reach |= host->node[node].cores ? NUMA_NODE(node) : 0;
 
     out = numa_unless_all(reach, request->barred & present);
     closed = numa_unless_all(reach, closed & present);
@@ -361,6 +370,15 @@ numa_flaw numa_worse(const numa_request *request, const numa_set *a,
     return NUMA_NO_WORSE;
 }
 
+bool numa_as_fast(const numa_request *request, const numa_set *a,
+                  const numa_set *b)
+{
+    numa_flaw flaw = numa_worse(request, a, b);
+
+    return flaw == NUMA_NO_WORSE || flaw == NUMA_LESS_FREE_MEMORY ||
+           flaw == NUMA_HIGHER_NUMBERS;
+}
+
 struct search {
     const numa_host *host;
     const numa_request *request;
@@ -532,18 +550,14 @@ static uint64_t shortfall_of_choice(const numa_host *now,
 {
     numa_choice choice;
     numa_set ideal;
-    numa_flaw flaw;
 
     numa_choose(possible, request, &choice);
     ideal = choice.best;
     numa_choose(now, request, &choice);
 
-    if (ideal.nodes && choice.best.nodes) {
-        flaw = numa_worse(request, &choice.best, &ideal);
-        if (flaw == NUMA_NO_WORSE || flaw == NUMA_LESS_FREE_MEMORY ||
-            flaw == NUMA_HIGHER_NUMBERS)
-            return 0;
-    }
+    if (ideal.nodes && choice.best.nodes &&
+        numa_as_fast(request, &choice.best, &ideal))
+        return 0;
 
     return shortfall_on(now, possible, ideal.nodes, request->memkb);
 }

@@ -98,6 +98,8 @@ typedef struct {
 /* Spreads each domain's load over its nodes, by their pool_cores. */
 void numa_add_load(numa_host *host, const numa_domain *domains, size_t nr);
 
+/* The nodes that the host has, eligible or not. */
+uint64_t numa_present(const numa_host *host);
 uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
 /*
  * Takes memkb from the nodes' free memory, evenly, as Xen does.  Returns how
@@ -132,6 +134,9 @@ numa_flaw numa_misfit(const numa_host *host, const numa_request *request,
 /* Why a is worse than b, or NUMA_NO_WORSE.  Both must be rated, and fit. */
 numa_flaw numa_worse(const numa_request *request, const numa_set *a,
                      const numa_set *b);
+/* Is a no worse than b, but for the criteria that only break ties? */
+bool numa_as_fast(const numa_request *request, const numa_set *a,
+                  const numa_set *b);
 void numa_choose(const numa_host *host, const numa_request *request,
                  numa_choice *choice);
 

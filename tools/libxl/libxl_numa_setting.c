@@ -20,18 +20,10 @@ int libxl__store_setting(libxl__gc *gc, uint32_t domid, const char *key,
 
     CTX_LOCK;
 
-    lock = libxl__lock_domain_userdata(gc, domid);
-    if (!lock) {
-        LOGD(ERROR, domid, "Cannot lock the stored configuration");
-        rc = ERROR_LOCK_FAIL;
-        goto out;
-    }
-
-    rc = libxl__get_domain_configuration(gc, domid, &d_config);
-    if (rc) {
-        LOGD(ERROR, domid, "Cannot read the stored configuration");
-        goto out;
-    }
+    rc = libxl__lock_config(gc, domid, &d_config, &lock);
+    if (rc == ERROR_JSON_CONFIG_EMPTY)
+        LOGD(ERROR, domid, "The domain has no stored configuration to change");
+    if (rc) goto out;
 
     libxl__config_set_setting(gc, &d_config, key, value);
     rc = libxl__set_domain_configuration(gc, domid, &d_config);

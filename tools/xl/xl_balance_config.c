@@ -137,13 +137,18 @@ static int parse_file(XLU_Config *config, const char *path)
 {
     void *data = NULL;
     int e, length = 0;
-    char *text;
+    char *text, *cr;
 
     e = libxl_read_file_contents(ctx, path, &data, &length);
     if (e) return e;
 
     /* libxlutil needs a newline after a comment on the last line. */
     xasprintf(&text, "%.*s\n", length, length ? (char *)data : "");
+
+    /* It would also refuse Windows line ends. */
+    while ((cr = strstr(text, "\r\n")))
+        *cr = ' ';
+
     e = xlu_cfg_readdata(config, text, strlen(text));
 
     free(text);
