@@ -25,6 +25,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """A stress test that runs alone goes last, or a core would idle while it waits for an hour."""
+    items.sort(key=lambda item: all(map(item.get_closest_marker, ("stress", "alone"))))
+
+
 @pytest.fixture(autouse=True)
 def cores(request):
     """A test marked `alone` waits for the others' turn to end, and keeps new ones out."""
