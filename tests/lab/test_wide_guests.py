@@ -172,6 +172,22 @@ class TestLasting:
         assert xl.listed(host, "g1")["vnodes"] == before
         assert_at_home(host, [1, 2])
 
+    def test_a_guest_that_cannot_finish_dying_has_none_left(self, host):
+        xl.create(host, 1, **WIDE)
+        xl.create(host, 2)
+        wide, small = xl.domid(host, "g1"), xl.domid(host, "g2")
+        host.run(f"labctl raw-vnuma {small} 0 0")
+        holders = [xl.hold_page(host, name, 1000) for name in ("g1", "g2")]
+        assert host.run(f"labctl count-vnodes {wide}") == "2\n"
+
+        host.run("xl destroy g1; xl destroy g2")
+
+        assert host.run(f"labctl count-vnodes {wide}") == "0\n"
+        assert host.attempt(f"labctl raw-vnuma {small} 0 0").status == 1
+        assert "vnodes" not in host.debug_key("u")
+        host.run(f"xl numa-list -j && xl numa-list --prometheus && kill {' '.join(holders)}")
+        xl.wait_for("the guests to go", lambda: not xl.domains(host), timeout=10)
+
     def test_a_change_of_cpupool_keeps_the_homes(self, lab):
         host = lab("crossed", reuse=False)
         xl.create(host, 1, **WIDE, node_affinity="2-3")

@@ -31,9 +31,6 @@ int libxl__vnodes_topology(libxl__gc *gc, uint32_t domid,
     /* Given no room, Xen fails with ENOBUFS and reports the sizes. */
     xc_domain_getvnuma(CTX->xch, domid, &nr, &nr_ranges, &nr_vcpus, NULL, NULL,
                        NULL);
-    if (errno == EOPNOTSUPP)
-        return 0;
-
     if (errno == ENOBUFS) {
         assert(nr <= VNUMA_MAX_NODES);
 
@@ -50,6 +47,10 @@ int libxl__vnodes_topology(libxl__gc *gc, uint32_t domid,
             return 0;
         }
     }
+
+    /* The domain has none, or has lost them as it is being destroyed. */
+    if (errno == EOPNOTSUPP)
+        return 0;
 
     return libxl__numa_call_failed(gc, domid, "Cannot read the virtual nodes");
 }

@@ -157,6 +157,20 @@ static int raw_vnuma(const long *arg, int nr)
                               &pnode);
 }
 
+/* DOMID: print how many virtual nodes Xen says it has. */
+static int count_vnodes(const long *arg, int nr)
+{
+    uint32_t vnodes = 0, ranges = 0, vcpus = 0;
+
+    if ( xc_domain_getvnuma(xch, arg[0], &vnodes, &ranges, &vcpus, NULL, NULL,
+                            NULL) && errno != ENOBUFS && errno != EOPNOTSUPP )
+        return -1;
+
+    printf("%u\n", vnodes);
+
+    return 0;
+}
+
 /* DOMID REASON */
 static int shut_down(const long *arg, int nr)
 {
@@ -501,6 +515,7 @@ int main(int argc, char **argv)
         { "adopt", adopt, 1 },
         { "reballoon", reballoon, 3 },
         { "raw-vnuma", raw_vnuma, 3 },
+        { "count-vnodes", count_vnodes, 1 },
         { "log-dirty", log_dirty, 1 },
         { "raw-set", raw_set, 4 },
         { "mark", mark, 1 },
