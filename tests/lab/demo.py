@@ -44,7 +44,7 @@ def tour(host: Host) -> None:
     show(host, "xl vcpu-list")
 
     before = where_web_runs(host)
-    target = 1 - before
+    target = 1 if before == 0 else 0
     say("A vCPU would rather have an idle core next door than share one with db, so db pauses")
     show(host, "xl pause db")
     say(f"Sending web from node {before} to node {target}, pCPUs {host.shape.cpus_of(target)}")
