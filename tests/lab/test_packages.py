@@ -36,6 +36,7 @@ class TestInstalled:
         assert deb.SUFFIX in host.log
 
         demo.tour(host)
+        host.run("xl unpause db")
 
         assert xl.affinities(host, "db") == {"all / all / 1"}
         assert xl.settled(host).of(2).local > 0.9
