@@ -110,21 +110,14 @@ def _busy_guest(host: Host, vcpus: int) -> Figures:
     host.run("lab-reset")
 
 
-def _reference_lag(host: Host, domid: int) -> float:
-    """Xen's time less the reference time. A stall between the guest's two reads spoils a report."""
-    reports = (probe.read(host, domid) for _ in range(15))
-    return statistics.median(r.tick_seconds - r.reference_seconds for r in reports)
-
-
 def _windows_timer(host: Host) -> Figures:
     domid = probe.create(host, "g", "", **probe.WITH_VIRIDIAN, memory=MIB, node_affinity=1)
-    lag = _reference_lag(host, domid)
+    lag = probe.reference_lag(host, domid)
     before = probe.read(host, domid)
     for turn in range(ROUNDS):
         host.run(f"xl numa-move g {turn % 2}")
-    ticks, _ = probe.wait_for_progress(host, domid).lost_since(before)
-    yield "ticks lost", ticks
-    yield "reference time lost, ms", 1000 * (_reference_lag(host, domid) - lag)
+    yield "ticks lost", probe.wait_for_progress(host, domid).ticks_lost_since(before)
+    yield "reference time lost, ms", 1000 * (probe.reference_lag(host, domid) - lag)
     host.run("lab-reset")
 
 

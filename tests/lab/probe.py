@@ -1,5 +1,6 @@
 """The probe guest (native/probe.c), which notices what a move of its memory does to it."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,13 +31,9 @@ class Report:
         wrong, ticks, tick_us, reference_us, *rest = map(int, text.split())
         return cls(wrong, ticks, tick_us / 1e6, reference_us / 1e6, rest[:16], rest[16:][:BINS])
 
-    def lost_since(self, before: "Report") -> tuple[int, float]:
-        """Ticks that did not come, and seconds that the reference counter did not count."""
+    def ticks_lost_since(self, before: "Report") -> int:
         seconds = self.tick_seconds - before.tick_seconds
-        return (
-            round(seconds / TICK_SECONDS) - (self.ticks - before.ticks),
-            seconds - (self.reference_seconds - before.reference_seconds),
-        )
+        return round(seconds / TICK_SECONDS) - (self.ticks - before.ticks)
 
 
 def command(domid: int) -> str:
@@ -46,6 +43,15 @@ def command(domid: int) -> str:
 
 def read(host: Host, domid: int) -> Report:
     return Report.parse(host.run(command(domid)))
+
+
+def reference_lag(host: Host, domid: int) -> float:
+    """Seconds by which the guest's viridian reference time is behind Xen's system time.
+
+    It is a median: the guest reads the two clocks in turn, and can be stalled between them.
+    """
+    reports = (read(host, domid) for _ in range(15))
+    return statistics.median(r.tick_seconds - r.reference_seconds for r in reports)
 
 
 def wait_for_progress(host: Host, domid: int) -> Report:

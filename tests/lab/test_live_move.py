@@ -70,12 +70,13 @@ def test_it_survives_ten_thousand_moves(lab):
 
 def test_a_windows_guest_keeps_its_ticks_and_its_time(host):
     domid = probe.create(host, "g", **probe.WITH_VIRIDIAN, memory=128, node_affinity=1)
+    lag = probe.reference_lag(host, domid)
     before = probe.read(host, domid)
 
     host.run("xl numa-move g 2")
 
     after = probe.wait_for_progress(host, domid)
-    ticks, seconds = after.lost_since(before)
+    ticks, seconds = after.ticks_lost_since(before), probe.reference_lag(host, domid) - lag
     # Xen drops ticks whenever the real machine leaves a pCPU waiting for three periods.
     assert ticks < 0.25 * (after.ticks - before.ticks)
     assert abs(seconds) < 0.05
