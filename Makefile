@@ -1,24 +1,37 @@
 # A table of contents: the logic is in scripts/ and tests/.  See docs/working.md.
 
-PYTHON           ?= /usr/bin/python3
 FLAVOUR          ?= patched
 INSTALL_PACKAGES ?= yes
-install = $(if $(filter yes,$(INSTALL_PACKAGES)),@scripts/install-packages $(1))
+# Everything runs in a Debian 13 system under build/.  Debian's packages are built in a second one.
+LAB       := scripts/debian13 lab
+PACKAGING := scripts/debian13 packaging
+PYTHON    := $(LAB) python3
+install    = @$(LAB) scripts/install-packages
 VENV := build/venv
-TESTING := python3-matplotlib python3-scipy valgrind sysbench abigail-tools dpkg-dev
-# What Debian's xen package needs beyond our own build.
-PACKAGING := build-essential debhelper dh-exec dh-python file rdfind lsb-release bcc gcc-multilib \
-	libext2fs-dev seabios libaio-dev pkg-config libzstd-dev pandoc ocaml ocaml-findlib
+ON_THIS_MACHINE := bubblewrap debian-archive-keyring mmdebstrap uidmap
+BUILDING := acpica-tools bison busybox-static ccache cpio flex gcc gdb git libc6-dev liblzma-dev \
+	libncurses-dev libyajl-dev libzstd-dev make perl pkgconf python3 python3-dev python3-pexpect \
+	python3-setuptools qemu-system-x86 uuid-dev xz-utils zlib1g-dev zstd
+TESTING := abigail-tools dpkg-dev python3-matplotlib python3-pytest python3-pytest-xdist python3-scipy \
+	sysbench valgrind
+# For our libvirt driver alone.
+DRIVER := libglib2.0-dev libgnutls28-dev libjson-c-dev libtirpc-dev libxml2-dev libxml2-utils meson \
+	python3-docutils xsltproc libvirt-clients libvirt-daemon
+BOOTING := mtools syslinux
+BOCHS := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso
 
-.PHONY: help packages demo shell test test-slow bench stress fuzz lint build deb check-deb
+.PHONY: help machine packages demo shell test test-slow bench stress fuzz lint build deb check-deb
 .PHONY: libvirt check-libvirt tree export series check-series check-release clean
 .NOTPARALLEL:
 
 help: ## list the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
-packages:
-	$(call install)
+machine:
+	$(if $(filter yes,$(INSTALL_PACKAGES)),@[ -n "$$DEBIAN13" ] || scripts/install-packages $(ON_THIS_MACHINE))
+
+packages: machine
+	$(install) $(BUILDING)
 
 demo: packages ## build, boot a NUMA host under QEMU, and show node affinity at work
 	@$(PYTHON) -m tests.lab.demo
@@ -28,7 +41,7 @@ shell: packages ## a dom0 prompt on an emulated host [HOST=crossed SCHED=credit2
 		--with $(WITH)
 
 test: packages ## run the tests [ARGS='-k pool']
-	$(call install,$(TESTING))
+	$(install) $(TESTING) $(DRIVER)
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadscope $(ARGS)
 
@@ -36,48 +49,49 @@ test-slow: ## the tests that would make `make test` too long: more hosts, Linux 
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
 bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|hosts|placement|balance|move|wide ACCEL=kvm]
-	$(call install,$(TESTING) syslinux mtools)
+	$(install) $(TESTING) $(BOOTING)
 	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') \
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
 
-stress: packages ## long runs of random operations, on a hypervisor with UBSAN [SEED=1]
-	$(call install,$(TESTING) syslinux mtools)
+stress: packages ## long runs of random operations on a hypervisor with UBSAN, and moves on EPT [SEED=1]
+	$(install) $(TESTING) $(BOOTING) $(BOCHS)
 	@$(PYTHON) -m scripts.build ubsan hypervisor
 	@$(PYTHON) -m pytest --numprocesses 2 -m stress -rP $(ARGS)
 
 fuzz: packages ## libFuzzer on the parser of node lists, for a minute
-	$(call install,clang-14 libclang-rt-14-dev)
+	$(install) clang libclang-rt-dev
 	@mkdir -p build/fuzz/corpus
-	clang-14 -g -O1 -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+	$(LAB) clang -g -O1 -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-Itools/xl tests/unit/fuzz_nodelist.c tools/xl/xl_nodelist.c -o build/fuzz/nodelist
-	cd build/fuzz && ./nodelist -max_total_time=60 -max_len=200 -verbosity=0 -print_final_stats=1 corpus
+	$(LAB) env -C build/fuzz ./nodelist -max_total_time=60 -max_len=200 -verbosity=0 -print_final_stats=1 corpus
 
 lint: packages ## ruff, mypy and shellcheck
-	$(call install,python3-matplotlib python3-scipy python3-venv shellcheck)
+	$(install) python3-matplotlib python3-scipy python3-venv shellcheck
 	@test -x $(VENV)/bin/pip || $(PYTHON) -m venv --system-site-packages $(VENV)
-	@$(VENV)/bin/pip install --quiet --requirement requirements-lint.txt
-	$(VENV)/bin/ruff check
-	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/mypy
-	shellcheck $$(git grep -lE '^#!/(bin/sh|usr/bin/env bash)')
+	@$(LAB) $(VENV)/bin/pip install --quiet --requirement requirements-lint.txt
+	$(LAB) $(VENV)/bin/ruff check
+	$(LAB) $(VENV)/bin/ruff format --check
+	$(LAB) $(VENV)/bin/mypy
+	$(LAB) shellcheck $$(git grep -lE '^#!/(bin/sh|usr/bin/env bash)')
 
 build: packages ## an install tree in build/FLAVOUR/dist [FLAVOUR=patched|stock|debug]
 	@$(PYTHON) -m scripts.build '$(FLAVOUR)'
 
-deb: packages ## Debian's Xen packages with the series, in build/deb [XEN_VERSION=newest]
-	$(call install,$(PACKAGING))
-	@$(PYTHON) -m scripts.deb
+deb: machine ## Debian 13's newest Xen packages with the series, in build/deb
+	@$(PACKAGING) scripts/install-packages build-essential ccache git python3
+	@$(PACKAGING) python3 -m scripts.deb
 
-check-deb: packages ## boot those packages, with Debian's own xl and libvirt too
-	$(call install,$(TESTING) libvirt-clients)
+check-deb: packages ## install those packages with apt, and boot them, with Debian's own xl and libvirt too
+	$(install) $(TESTING) $(DRIVER) $(ON_THIS_MACHINE)
 	@$(PYTHON) -m pytest -m packages $(ARGS)
 
-libvirt: packages ## Debian's libvirt packages with <numatune> for Xen, in build/libvirt [XEN_VERSION=newest]
-	$(call install,build-essential $$($(PYTHON) -m scripts.libvirt dependencies))
-	@$(PYTHON) -m scripts.libvirt
+libvirt: packages ## Debian 13's newest libvirt packages with <numatune> for Xen, in build/libvirt
+	@$(PYTHON) -m scripts.build patched tools >/dev/null
+	@$(PACKAGING) scripts/install-packages build-essential ccache git python3
+	@$(PACKAGING) python3 -m scripts.libvirt
 
-check-libvirt: packages ## drive those packages with virsh
-	$(call install,$(TESTING) libvirt-clients)
+check-libvirt: packages ## install those packages and Xen's with apt, and drive them with virsh
+	$(install) $(TESTING) $(DRIVER) $(ON_THIS_MACHINE)
 	@$(PYTHON) -m pytest -m libvirt $(ARGS)
 
 tree: packages ## Xen with a commit a patch, in build/tree [PART=libvirt]
@@ -90,13 +104,13 @@ series: packages ## the series as mail, in build/series [PART=affinity|fixes|mov
 	@$(PYTHON) -m scripts.mail '$(PART)'
 
 check-series: packages ## build each patch and part, then with the option off, XSM, the shim and Arm64 [PART= FROM=1]
-	$(call install,checkpolicy)
+	$(install) checkpolicy gcc-aarch64-linux-gnu
 	@$(PYTHON) -m scripts.check_series $(or $(FROM),1) '$(PART)'
 
-check-release: packages ## build the last release, and check that its tools and files still work
-	$(call install,$(TESTING))
-	@$(PYTHON) -m pytest -m release $(ARGS)
+check-release: packages ## check that what the last release's docs show, and what it stored, still works
+	$(install) $(TESTING) $(DRIVER)
+	@$(PYTHON) -m pytest -m 'release or stored' $(ARGS)
 
-clean: ## remove what was compiled; keeps downloads, results and build/tree
+clean: ## remove what was compiled; keeps downloads, results, build/debian13 and build/tree
 	rm -rf build/patched build/stock build/debug build/ubsan build/check build/fuzz build/lab build/sim \
-		build/release
+		build/libvirt-driver

@@ -15,6 +15,12 @@
 #define VIR_FROM_THIS VIR_FROM_LIBXL
 
 #ifdef LIBXL_HAVE_NUMA_MOVE_CHECK
+/* The libxl that is loaded may lack functions that its headers declared. */
+# pragma weak libxl_domain_check_move
+# pragma weak libxl_domain_choose_nodeaffinity
+# pragma weak libxl_domain_move_to_nodes
+# pragma weak libxl_numa_reason_to_string
+
 static int
 libxlDomainCheckMove(virDomainDef *def,
                      libxl_ctx *ctx,
@@ -24,21 +30,21 @@ libxlDomainCheckMove(virDomainDef *def,
 
     if (libxl_domain_check_move(ctx, def->id, nodemap, false, &check)) {
         virReportError(VIR_ERR_INTERNAL_ERROR,
-                       _("libxenlight cannot tell whether domain '%s' can move"),
+                       _("libxenlight cannot tell whether domain '%1$s' can move"),
                        def->name);
     } else if (check.by_migration) {
         virReportError(VIR_ERR_OPERATION_UNSUPPORTED,
-                       _("the memory of PV domain '%s' cannot move while it runs"),
+                       _("the memory of PV domain '%1$s' cannot move while it runs"),
                        def->name);
     } else if (check.obstacle == LIBXL_NUMA_REASON_NO_ROOM) {
         virReportError(VIR_ERR_OPERATION_FAILED,
-                       _("domain '%s' needs %llu MiB on those nodes, and %llu MiB are free"),
+                       _("domain '%1$s' needs %2$llu MiB on those nodes, and %3$llu MiB are free"),
                        def->name,
                        (unsigned long long) VIR_DIV_UP(check.need_memkb, 1024),
                        (unsigned long long) check.free_memkb / 1024);
     } else if (check.obstacle) {
         virReportError(VIR_ERR_OPERATION_INVALID,
-                       _("domain '%s' cannot move to those nodes; the obstacle is '%s'"),
+                       _("domain '%1$s' cannot move to those nodes; the obstacle is '%2$s'"),
                        def->name,
                        NULLSTR(libxl_numa_reason_to_string(check.obstacle)));
     } else {
@@ -55,10 +61,10 @@ libxlDomainCheckMove(virDomainDef *def,
  * job is free for the reboot. A move that fails half way leaves the new nodes
  * set in libxl: see libxlRefreshNumaTune.
  */
-int
-libxlDomainMoveToNodes(virDomainObj *vm,
-                       libxl_ctx *ctx,
-                       libxl_bitmap *nodemap)
+static int
+libxlDomainMove(virDomainObj *vm,
+                libxl_ctx *ctx,
+                libxl_bitmap *nodemap)
 {
     uint32_t domid = vm->def->id;
     libxl_numa_move_report report;
@@ -77,7 +83,7 @@ libxlDomainMoveToNodes(virDomainObj *vm,
 
     if (rc || report.no_room_memkb) {
         virReportError(VIR_ERR_OPERATION_FAILED,
-                       _("libxenlight stopped moving domain '%s' after %llu MiB"),
+                       _("libxenlight stopped moving domain '%1$s' after %2$llu MiB"),
                        vm->def->name,
                        (unsigned long long) report.moved_memkb / 1024);
         return -1;
@@ -85,14 +91,20 @@ libxlDomainMoveToNodes(virDomainObj *vm,
 
     return 0;
 }
-#else
+#endif
+
+
 int
 libxlDomainMoveToNodes(virDomainObj *vm G_GNUC_UNUSED,
                        libxl_ctx *ctx G_GNUC_UNUSED,
                        libxl_bitmap *nodemap G_GNUC_UNUSED)
 {
+#ifdef LIBXL_HAVE_NUMA_MOVE_CHECK
+    if (libxl_domain_check_move)
+        return libxlDomainMove(vm, ctx, nodemap);
+#endif
+
     virReportError(VIR_ERR_OPERATION_UNSUPPORTED, "%s",
                    _("this libxenlight cannot move memory between NUMA nodes"));
     return -1;
 }
-#endif

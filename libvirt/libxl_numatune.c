@@ -18,6 +18,19 @@
 
 VIR_LOG_INIT("libxl.libxl_numatune");
 
+/* The libxl that is loaded may lack functions that its headers declared. */
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+# pragma weak libxl_domain_config_has_auto_vnuma
+# pragma weak libxl_domain_config_set_strict_nodes
+# pragma weak libxl_domain_get_locality
+# pragma weak libxl_domain_get_placement
+# pragma weak libxl_domain_get_vnodes
+# pragma weak libxl_domain_locality_dispose
+# pragma weak libxl_domain_locality_init
+# pragma weak libxl_domain_vnodes_dispose
+# pragma weak libxl_domain_vnodes_init
+#endif
+
 
 /*
  * Without <numatune>, Xen does something that is really close to numactl's
@@ -57,7 +70,7 @@ libxlMakeNodemap(libxl_ctx *ctx,
         if (node >= nr_nodes ||
             info[node].size == LIBXL_NUMAINFO_INVALID_ENTRY) {
             virReportError(VIR_ERR_CONFIG_UNSUPPORTED,
-                           _("NUMA node %zd is unavailable"), node);
+                           _("NUMA node %1$zd is unavailable"), node);
             break;
         }
 
@@ -69,42 +82,81 @@ libxlMakeNodemap(libxl_ctx *ctx,
 }
 
 
-/* The node at @index of @nodeset, counting round as often as it takes. */
-static ssize_t
-libxlNthNode(virBitmap *nodeset,
-             size_t index)
+static bool
+libxlCellIsStrict(virDomainDef *def,
+                  int cell)
 {
-    ssize_t node = virBitmapNextSetBit(nodeset, -1);
+    virDomainNumatuneMemMode mode;
 
-    for (index %= virBitmapCountBits(nodeset); index; index--)
-        node = virBitmapNextSetBit(nodeset, node);
+    return virDomainNumatuneGetMode(def->numa, cell, &mode) == 0 &&
+           (mode == VIR_DOMAIN_NUMATUNE_MEM_STRICT ||
+            mode == VIR_DOMAIN_NUMATUNE_MEM_RESTRICTIVE);
+}
 
-    return node;
+
+/* libxl has one mode for a domain. See libxlCheckStrictCells for a mixture. */
+static bool
+libxlIsStrict(virDomainDef *def)
+{
+    size_t i;
+
+    for (i = 1; i < virDomainNumaGetNodeCount(def->numa); i++) {
+        if (!libxlCellIsStrict(def, i))
+            return false;
+    }
+
+    return libxlCellIsStrict(def, 0);
+}
+
+
+/* The first of the nodes of @nodeset that has the fewest @cells. */
+static ssize_t
+libxlEmptiestNode(virBitmap *nodeset,
+                  const size_t *cells)
+{
+    ssize_t best = virBitmapNextSetBit(nodeset, -1);
+    ssize_t node = best;
+
+    while ((node = virBitmapNextSetBit(nodeset, node)) >= 0) {
+        if (cells[node] < cells[best])
+            best = node;
+    }
+
+    return best;
 }
 
 
 /*
- * Xen puts each guest cell on one host node. The cells that share a nodeset
- * take its nodes in turn. Replaces @nodeset with the nodes that are in use.
+ * Xen puts each guest cell on one host node. The cells with a <memnode> choose
+ * first. Replaces @nodeset with the nodes that are in use.
  */
 static void
 libxlMakeCellNodes(virDomainDef *def,
                    libxl_domain_build_info *b_info,
                    virBitmap **nodeset)
 {
+    g_autofree size_t *cells = g_new0(size_t, VIR_DOMAIN_CPUMASK_LEN);
     g_autoptr(virBitmap) used = virBitmapNew(0);
     bool tuned = false;
+    size_t pass;
     size_t i;
 
-    for (i = 0; i < b_info->num_vnuma_nodes; i++) {
-        virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
+    for (pass = 0; pass < 2; pass++) {
+        for (i = 0; i < b_info->num_vnuma_nodes; i++) {
+            virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
+            libxl_vnode_info *vnode = &b_info->vnuma_nodes[i];
 
-        if (own && !virBitmapIsAllClear(own)) {
-            b_info->vnuma_nodes[i].pnode = libxlNthNode(own, i);
-            tuned = true;
+            if (virDomainNumatuneNodeSpecified(def->numa, i) != (pass == 0))
+                continue;
+
+            if (own) {
+                vnode->pnode = libxlEmptiestNode(own, cells);
+                cells[vnode->pnode]++;
+                tuned = true;
+            }
+
+            virBitmapSetBitExpand(used, vnode->pnode);
         }
-
-        virBitmapSetBitExpand(used, b_info->vnuma_nodes[i].pnode);
     }
 
     if (tuned) {
@@ -113,9 +165,9 @@ libxlMakeCellNodes(virDomainDef *def,
         return;
     }
 
-#ifdef LIBXL_HAVE_AUTO_VNUMA
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
     /* With every pnode 0, and placement on, libxl chooses the pnodes. */
-    if (b_info->num_vnuma_nodes &&
+    if (b_info->num_vnuma_nodes && libxl_domain_config_has_auto_vnuma &&
         libxl_defbool_is_default(b_info->numa_placement)) {
         for (i = 0; i < b_info->num_vnuma_nodes; i++)
             b_info->vnuma_nodes[i].pnode = 0;
@@ -138,9 +190,7 @@ libxlMakeNumaTune(virDomainDef *def,
     libxl_domain_build_info *b_info = &d_config->b_info;
     virBitmap *given = virDomainNumatuneGetNodeset(def->numa, NULL, -1);
     g_autoptr(virBitmap) nodeset = given ? virBitmapNewCopy(given) : NULL;
-    virDomainNumatuneMemMode mode = libxlGetNumaMode(def);
-    bool strict = mode == VIR_DOMAIN_NUMATUNE_MEM_STRICT ||
-                  mode == VIR_DOMAIN_NUMATUNE_MEM_RESTRICTIVE;
+    bool strict = libxlIsStrict(def);
 
     libxlMakeCellNodes(def, b_info, &nodeset);
 
@@ -158,58 +208,153 @@ libxlMakeNumaTune(virDomainDef *def,
         libxl_bitmap_init(&b_info->nodemap);
     }
 
-    if (strict) {
-#ifdef LIBXL_HAVE_NUMA_PLACE
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+    if (strict && libxl_domain_config_set_strict_nodes)
         libxl_domain_config_set_strict_nodes(ctx, d_config);
-#else
-        VIR_WARN("This libxenlight cannot keep domain '%s' from taking memory "
-                 "from other NUMA nodes", def->name);
 #endif
-    }
 
     return 0;
+}
+
+
+/* Fails if libxl would ignore a strict mode. Every libxl can bind a cell. */
+int
+libxlCheckNumaMode(virDomainDef *def)
+{
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+    if (libxl_domain_config_set_strict_nodes)
+        return 0;
+#endif
+
+    if (!libxlIsStrict(def) || virDomainNumaGetNodeCount(def->numa))
+        return 0;
+
+    virReportError(VIR_ERR_CONFIG_UNSUPPORTED,
+                   _("this libxenlight cannot keep the memory of domain '%1$s' on its NUMA nodes; use the mode 'preferred'"),
+                   def->name);
+    return -1;
+}
+
+
+/* Fails if a strict cell of a domain that is newly built has spilled. */
+int
+libxlCheckStrictCells(virDomainDef *def G_GNUC_UNUSED,
+                      libxl_ctx *ctx G_GNUC_UNUSED)
+{
+    int ret = 0;
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+    libxl_domain_vnodes list;
+    size_t i;
+    size_t node;
+
+    if (!libxl_domain_get_vnodes || libxlIsStrict(def))
+        return 0;
+
+    libxl_domain_vnodes_init(&list);
+    ignore_value(libxl_domain_get_vnodes(ctx, def->id, &list));
+
+    for (i = 0; i < list.num_vnodes; i++) {
+        virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
+
+        if (!own || !libxlCellIsStrict(def, i))
+            continue;
+
+        for (node = 0; node < list.vnodes[i].num_memkb && !ret; node++) {
+            if (list.vnodes[i].memkb[node] && !virBitmapIsBitSet(own, node)) {
+                virReportError(VIR_ERR_OPERATION_FAILED,
+                               _("cell %1$zu of domain '%2$s' is strict, and its NUMA node has too little free memory"),
+                               i, def->name);
+                ret = -1;
+            }
+        }
+    }
+
+    libxl_domain_vnodes_dispose(&list);
+#endif
+    return ret;
+}
+
+
+/* A <memnode> is 'restrictive' exactly if <memory> is, or the XML is invalid. */
+bool
+libxlNumaModeSuitsCells(virDomainDef *def,
+                        int mode)
+{
+    return !virDomainNumatuneHasPerNodeBinding(def->numa) ||
+           (mode == VIR_DOMAIN_NUMATUNE_MEM_RESTRICTIVE) ==
+           (libxlGetNumaMode(def) == VIR_DOMAIN_NUMATUNE_MEM_RESTRICTIVE);
+}
+
+
+/*
+ * A @mode of -1 keeps the one that is reported, and does not mean 'strict'.
+ * Each <memnode> keeps what it has in common with @nodeset, or else takes all
+ * of that: otherwise its cell would go back when the domain is next built.
+ */
+int
+libxlSetNumaTune(virDomainDef *def,
+                 int mode,
+                 virBitmap *nodeset)
+{
+    size_t i;
+
+    if ((mode == -1 && nodeset) ||
+        (mode != -1 && !libxlNumaModeSuitsCells(def, mode)))
+        mode = libxlGetNumaMode(def);
+
+    for (i = 0; nodeset && i < virDomainNumaGetNodeCount(def->numa); i++) {
+        virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
+
+        if (!virDomainNumatuneNodeSpecified(def->numa, i))
+            continue;
+
+        virBitmapIntersect(own, nodeset);
+        if (virBitmapIsAllClear(own))
+            virBitmapUnion(own, nodeset);
+    }
+
+    return virDomainNumatuneSet(def->numa, true, -1, mode, nodeset);
 }
 
 
 /*
  * Another tool, such as xl, may have chosen nodes for the domain by hand, or
  * made it automatic again. This puts that into the live definition @def. If
- * libxl cannot tell, @def stays as it is.
+ * libxl cannot tell, @def stays as it is. XML with both placement='auto' and a
+ * <memnode> is invalid, so such a domain gets the nodes that it has now.
  */
-#ifdef LIBXL_HAVE_DOMAIN_LOCAL_TIME
-void
-libxlRefreshNumaTune(virDomainDef *def,
-                     libxl_ctx *ctx)
-{
-    libxl_numa_placement_kind kind;
-    libxl_domain_locality locality;
-
-    if (libxl_domain_get_placement(ctx, def->id, &kind) != 0)
-        return;
-
-    if (kind == LIBXL_NUMA_PLACEMENT_KIND_AUTO &&
-        virDomainNumatuneGetNodeset(def->numa, NULL, -1))
-        ignore_value(virDomainNumatuneSet(def->numa, false,
-                                          VIR_DOMAIN_NUMATUNE_PLACEMENT_AUTO,
-                                          -1, NULL));
-
-    libxl_domain_locality_init(&locality);
-
-    if (kind == LIBXL_NUMA_PLACEMENT_KIND_HAND &&
-        libxl_domain_get_locality(ctx, def->id, &locality) == 0) {
-        g_autoptr(virBitmap) nodeset = virBitmapNewData(locality.nodemap.map,
-                                                        locality.nodemap.size);
-
-        ignore_value(virDomainNumatuneSet(def->numa, true, -1,
-                                          libxlGetNumaMode(def), nodeset));
-    }
-
-    libxl_domain_locality_dispose(&locality);
-}
-#else
 void
 libxlRefreshNumaTune(virDomainDef *def G_GNUC_UNUSED,
                      libxl_ctx *ctx G_GNUC_UNUSED)
 {
-}
+#ifdef LIBXL_HAVE_DOMAIN_VNODES
+    libxl_numa_placement_kind kind;
+    libxl_domain_locality locality;
+
+    if (!libxl_domain_get_placement ||
+        libxl_domain_get_placement(ctx, def->id, &kind) != 0)
+        return;
+
+    if (kind == LIBXL_NUMA_PLACEMENT_KIND_AUTO &&
+        !virDomainNumatuneHasPerNodeBinding(def->numa)) {
+        if (virDomainNumatuneGetNodeset(def->numa, NULL, -1))
+            ignore_value(virDomainNumatuneSet(def->numa, false,
+                                              VIR_DOMAIN_NUMATUNE_PLACEMENT_AUTO,
+                                              -1, NULL));
+        return;
+    }
+
+    libxl_domain_locality_init(&locality);
+
+    if ((kind == LIBXL_NUMA_PLACEMENT_KIND_HAND ||
+         kind == LIBXL_NUMA_PLACEMENT_KIND_AUTO) &&
+        libxl_domain_get_locality(ctx, def->id, &locality) == 0) {
+        g_autoptr(virBitmap) nodeset = virBitmapNewData(locality.nodemap.map,
+                                                        locality.nodemap.size);
+
+        ignore_value(libxlSetNumaTune(def, -1, nodeset));
+    }
+
+    libxl_domain_locality_dispose(&locality);
 #endif
+}

@@ -23,6 +23,22 @@ libxlMakeNumaTune(virDomainDef *def,
                   libxl_ctx *ctx,
                   libxl_domain_config *d_config);
 
+int
+libxlCheckNumaMode(virDomainDef *def);
+
+int
+libxlCheckStrictCells(virDomainDef *def,
+                      libxl_ctx *ctx);
+
+bool
+libxlNumaModeSuitsCells(virDomainDef *def,
+                        int mode);
+
+int
+libxlSetNumaTune(virDomainDef *def,
+                 int mode,
+                 virBitmap *nodeset);
+
 void
 libxlRefreshNumaTune(virDomainDef *def,
                      libxl_ctx *ctx);

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from scripts import release
 from scripts.common import BUILD, JOBS, Failure, command_line, locked, run, step
 from scripts.tree import BASE, Tree
 
@@ -21,9 +20,14 @@ CONFIGURE = [
         f"--disable-{part}"
         for part in (
             "stubdom", "seabios", "rombios", "ipxe", "ovmf", "qemu-traditional", "pvshim",
-            "docs", "ocamltools", "golang", "systemd",
+            "docs", "ocamltools", "golang", "systemd", "pygrub", "xsmpolicy",
         )
     ),
+    # configure would use these if it found them, and the build would depend on what is installed.
+    *(f"ac_cv_header_{name}_h=no" for name in ("bzlib", "lzo_lzo1x", "valgrind_memcheck")),
+    "PKG_CONFIG_LIBDIR=/nonexistent",
+    "libzstd_CFLAGS=-I/usr/include",
+    "libzstd_LIBS=-lzstd",
 ]  # fmt: skip
 KCONFIG = ["CONFIG_EXPERT=y", "CONFIG_UNSUPPORTED=y", "CONFIG_SCHED_NULL=y", "CONFIG_SCHED_RTDS=y"]
 KCONFIG_DEBUG = ["CONFIG_DEBUG=y", "CONFIG_DEBUG_LOCKS=y", "CONFIG_SCRUB_DEBUG=n"]
@@ -34,7 +38,10 @@ KCONFIG_OF = {
     "ubsan": [*KCONFIG_DEBUG, "CONFIG_UBSAN=y"],
 }
 # In build order.
-TOOLS = ("include", "libs", "xenstore", "console", "helpers", "xl", "misc", "xentrace", "xentop")
+TOOLS = (
+    "include", "libs", "xenstored", "xs-clients", "console", "helpers", "xl", "misc", "xentrace",
+    "xentop",
+)  # fmt: skip
 
 
 def source(flavour: str) -> Path:
@@ -119,8 +126,6 @@ def _build(
 
 @cache
 def hypervisor(flavour: str) -> Path:
-    if flavour == "release":
-        return release.dist()
     options = "\n".join(KCONFIG + KCONFIG_OF[flavour])
 
     def make() -> None:
@@ -137,9 +142,6 @@ def hypervisor(flavour: str) -> Path:
 
 @cache
 def tools(flavour: str) -> Path:
-    if flavour == "release":
-        return release.dist()
-
     def make() -> None:
         # abidiff reads the libraries' types.
         make_tools(flavour, "install", "debug=n", "EXTRA_CFLAGS_XEN_TOOLS=-g")
@@ -149,6 +151,7 @@ def tools(flavour: str) -> Path:
 
 if __name__ == "__main__":
     with command_line():
-        hypervisor(sys.argv[1])
+        if sys.argv[2:] != ["tools"]:
+            hypervisor(sys.argv[1])
         if sys.argv[2:] != ["hypervisor"]:
             print(tools(sys.argv[1]))

@@ -4,7 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from scripts import build, debian
+from scripts import build
 from scripts.common import BUILD, Failure, command_line, run, say, step
 from scripts.tree import Tree
 
@@ -92,15 +92,7 @@ def configurations(tree: Tree, part: str) -> None:
     with step("As the PV shim"):
         require(hypervisor("shim", "pvshim_defconfig"), "PV_SHIM_EXCLUSIVE", True)
     with step("For Arm64"):
-        # Not installed, as it conflicts with the gcc-multilib that `make deb` needs.
-        parts = (f"{part}-aarch64-linux-gnu" for part in ("gcc-12", "cpp-12", "binutils"))
-        usr = debian.unpacked("arm64-compiler", *parts) / "usr"
-        cross = {
-            "XEN_TARGET_ARCH": "arm64",
-            "CROSS_COMPILE": f"{usr}/bin/aarch64-linux-gnu-",
-            "LD_LIBRARY_PATH": f"{usr}/lib/x86_64-linux-gnu",
-            "MAKEFLAGS": f"CC={usr}/bin/aarch64-linux-gnu-gcc-12",
-        }
+        cross = {"XEN_TARGET_ARCH": "arm64", "CROSS_COMPILE": "aarch64-linux-gnu-"}
         require(hypervisor("arm64", "defconfig", **cross), "ARM_64", True)
 
 

@@ -12,6 +12,7 @@ from scripts.switch_xen import SUFFIX
 from scripts.tree import Tree
 
 PACKAGES = BUILD / "deb"
+SERVICE = "xen-numa-balance"
 
 
 def add_series(source: Path, mails: list[Path]) -> None:
@@ -31,24 +32,26 @@ def add_series(source: Path, mails: list[Path]) -> None:
 
 
 def add_service(source: Path) -> None:
-    """Debian's packages have none of Xen's own systemd units. Ours comes switched off."""
-    unit = "tools/hotplug/Linux/systemd/xen-numa-balance.service"
-    if not (source / unit).exists():  # The patches that move memory can be left out.
+    """Ours comes switched off, and an upgrade restarts it if it is running."""
+    unit = source / f"tools/hotplug/Linux/systemd/{SERVICE}.service"
+    if not unit.exists():  # The patches that move memory can be left out.
         return
-    with (source / "debian/xen-utils-common.install").open("a") as install:
-        install.write(f"{unit} lib/systemd/system\n")
+    shutil.copy(unit, source / f"debian/xen-utils-common.{unit.name}")
+    # A hook, as Debian overrides this step for its own services.
     with (source / "debian/rules").open("a") as rules:
-        rules.write("\noverride_dh_installsystemd:\n\tdh_installsystemd --no-enable --no-start\n")
+        rules.write(
+            "\nexecute_after_dh_installsystemd:\n"
+            f"\tdh_installsystemd --name {SERVICE} --no-enable --no-start --restart-after-upgrade\n"
+        )
 
 
-def add_exact_dependency(
-    source: Path, package: str = "xen-utils-4.17", version: str = "${binary:Version}"
-) -> None:
-    """The package needs functions that Debian's libxl lacks, but Debian asks only for a minimum."""
+def add_exact_dependency(source: Path) -> None:
+    """Our xl needs functions that Debian's libxl lacks, but Debian asks only for a minimum."""
+    package = f"xen-utils-{debian.XEN_BRANCH}"
     control = source / "debian/control"
     text, found = re.subn(
         rf"(^Package: {re.escape(package)}\n(?:.+\n)*?Depends:\s+)",
-        rf"\1libxenmisc4.17 (= {version}), ",
+        rf"\1libxenmisc{debian.XEN_BRANCH} (= ${{binary:Version}}), ",
         control.read_text(),
         flags=re.M,
     )
@@ -71,9 +74,14 @@ def add_changelog(source: Path, version: str, identity: dict[str, str]) -> None:
 
 def build_packages(source: Path, into: Path, options: str = "", **env: str) -> None:
     env = {**build.environment(source), **env, "DEB_BUILD_OPTIONS": f"noautodbgsym {options}"}
+    with step("Installing the build dependencies"):
+        run(
+            "apt-get", "build-dep", "--yes", "--no-install-recommends", source,
+            env={"DEBIAN_FRONTEND": "noninteractive"},
+        )  # fmt: skip
     with step("Building Debian's packages, which takes some minutes"):
         run(
-            "dpkg-buildpackage", "--build=binary", "--no-sign", "--no-pre-clean", f"--jobs={JOBS}",
+            "dpkg-buildpackage", "--build=binary", "--no-sign", f"--jobs={JOBS}",
             cwd=source, env=env,
         )  # fmt: skip
     shutil.rmtree(into, ignore_errors=True)
@@ -83,15 +91,12 @@ def build_packages(source: Path, into: Path, options: str = "", **env: str) -> N
 
 
 def main() -> None:
-    version = debian.xen_version()
-    if version != (newest := debian.newest_listed(debian.xen_listing())):
-        say(
-            f"Warning: apt's newest Xen is {newest}, and {version} may lack its security fixes. "
-            "For a real host, add XEN_VERSION=newest"
-        )
+    version = debian.xen_version(default="newest")
+    if version != (newest := debian.newest_xen()):
+        say(f"Warning: apt's newest Xen is {newest}, and {version} may lack its security fixes")
     tree = Tree()
     tree.update()
-    (dsc,) = debian.xen_tarball(version).parent.glob("*.dsc")
+    dsc = debian.source_package("xen", version)
     identity = mail.sender(ROOT)
 
     # Not under build/: Xen's makefiles cannot take every path that a clone may have.

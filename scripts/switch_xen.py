@@ -12,10 +12,9 @@ import sys
 from pathlib import Path
 
 # Sorts after the version that it is built on. The digit makes it sort before all that Debian adds
-# to a version for an update, such as +deb12u1 and +b1.
+# to a version for an update, such as +deb13u2 and +b1.
 SUFFIX = "+0numa1"
-# Earlier packages of ours end in +numa1.
-OURS = re.compile(r"\+0?numa\d+$")
+OURS = re.compile(r"\+0numa\d+$")
 
 
 def output(*argv: str | Path) -> str:
@@ -54,7 +53,7 @@ def to_install(folder: Path, named: str | None) -> list[str]:
         if name in files:
             sys.exit(f"error: {folder} has more than one version of {name}")
         if name in host:
-            require_no_downgrade(host[name], version, named, "Build with XEN_VERSION=newest")
+            require_no_downgrade(host[name], version, named, "Run `make deb` again")
             files[name] = str(path)
     if not files:
         sys.exit(f"error: {folder} has none of the Xen packages that this host has installed")
@@ -92,7 +91,7 @@ def main() -> int:
     else:
         wanted = to_roll_back(args.downgrade_to)
 
-    # To dpkg, taking our suffix off, or changing +numa1 for it, is a downgrade too.
+    # To dpkg, taking our suffix off is a downgrade too.
     options = ["--allow-downgrades", "--reinstall", "--no-remove", *["--yes"] * args.yes]
     return subprocess.run(["apt-get", "install", *options, *wanted], check=False).returncode
 

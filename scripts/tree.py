@@ -241,7 +241,7 @@ class LibvirtTree(Tree):
 
     def version(self) -> str:
         """Of the upstream tarball, which Debian's updates do not change."""
-        return "9.0.0"
+        return "11.3.0"
 
     def tarball(self, version: str) -> Path:
         return debian.libvirt_dsc().with_name(f"libvirt_{version}.orig.tar.xz")

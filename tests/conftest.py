@@ -18,11 +18,6 @@ def pytest_addoption(parser):
         choices=("xen", "tools", "both"),
         help="run on stock Xen, stock tools or both, to see a test fail without the series",
     )
-    parser.addoption(
-        "--release",
-        action="store_true",
-        help="run on the last release's Xen and tools, to see a test fail without a later change",
-    )
 
 
 def pytest_collection_modifyitems(items):
@@ -66,8 +61,6 @@ def lab(request, booted):
             machine = replace(machine, xen="stock")
         if stock in ("tools", "both"):
             machine = replace(machine, tools="stock")
-        if request.config.getoption("--release"):
-            machine = replace(machine, xen="release", tools="release")
         if machine in booted:
             stack, host = booted.pop(machine)
         else:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from scripts.build import FLAVOURS, unpack
 from scripts.common import command_line
-from tests.lab import images, initramfs
+from tests.lab import images, initramfs, libvirtd
 from tests.sim.program import program
 
 if __name__ == "__main__":
@@ -19,3 +19,4 @@ if __name__ == "__main__":
             tools.result()
         for flavour in (*FLAVOURS, "fixed"):
             program(flavour)
+        libvirtd.driver()

@@ -162,9 +162,8 @@ def with_balancer(scheds: Sequence[str], folder: Path) -> None:
 
 
 def with_moves(folder: Path) -> None:
-    for flavour in moving.FLAVOURS:
-        Machine(xen=flavour, tools=flavour).images()
-    say("Moving memory, with the last release and then with the series")
+    Machine().images()
+    say("Moving memory")
     figures = moving.measure()
     write(folder, "move", list(moving.misses(figures)), moving=figures)
 

@@ -1,4 +1,4 @@
-"""What a move costs the guest, a bystander and other commands, here and in the last release."""
+"""What a move costs the guest, a bystander and other commands."""
 
 import statistics
 import time
@@ -14,7 +14,6 @@ from tests.lab import probe, xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
 
-FLAVOURS = ("release", "patched")
 ROUNDS = 4
 MIB = 256
 SLICE_SECONDS = 0.4
@@ -203,11 +202,11 @@ def _input_and_output(host: Host) -> Figures:
         host.run("lab-reset; rm -f /var/log/xen/guest-io.log")
 
 
-def _figures(flavour: str) -> Figures:
+def _figures() -> Figures:
     # dom0 has a vCPU for the move and one for its other work, as on any real host.
     def machine(cpus: int, mib: int, *extras: str) -> Machine:
         shape = TWO.with_cpus(cpus).with_memory(mib + 1024, mib)
-        return Machine(shape, "credit2", flavour, flavour, "dom0_max_vcpus=2", extras=extras)
+        return Machine(shape, "credit2", xen_arguments="dom0_max_vcpus=2", extras=extras)
 
     with boot(machine(4, 1024)) as host:
         yield from _busy_guest(host, 1)
@@ -215,12 +214,9 @@ def _figures(flavour: str) -> Figures:
         yield from _windows_timer(host)
         yield from _holes(host)
         yield from _sizes(host, SIZES[:1])
-        if flavour != "release":
-            yield from _other_commands(host)
+        yield from _other_commands(host)
     with boot(machine(9, 1024)) as host:
         yield from _busy_guest(host, 16)
-    if flavour == "release":
-        return
     with boot(machine(4, 1536, "linux", "workloads")) as host:
         yield from _input_and_output(host)
     with boot(machine(2, max(SIZES) + 1280)) as host:
@@ -234,8 +230,7 @@ def _announced(figures: Figures) -> Figures:
 
 
 def measure() -> list[Figure]:
-    release, ours = (dict(_announced(_figures(flavour))) for flavour in FLAVOURS)
-    return [Figure(name, release.get(name), ours[name]) for name in ours]
+    return [Figure(name, None, value) for name, value in _announced(_figures())]
 
 
 def misses(figures: Sequence[Figure]) -> Iterator[str]:

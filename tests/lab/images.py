@@ -4,6 +4,8 @@ import gzip
 import hashlib
 import lzma
 import shutil
+import struct
+import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -45,10 +47,17 @@ def vmlinux() -> Path:
     def unpack(out: Path) -> None:
         image = packed.read_bytes()
         setup = (image[0x1F1] + 1) * 512
-        payload = setup + int.from_bytes(image[0x248:0x24C], "little")
-        out.write_bytes(lzma.LZMADecompressor().decompress(image[payload:]))
+        start, length = struct.unpack_from("<II", image, 0x248)
+        # The payload ends with four bytes of its unpacked size.
+        payload = image[setup + start :][: length - 4]
+        subprocess.run(["zstd", "-dqo", out], input=payload, check=True)
 
     return cached("vmlinux", [packed], unpack)
+
+
+def module(name: str) -> Path:
+    packed = debian.linux(f"{name}.ko.xz")
+    return cached(name, [packed], lambda out: out.write_bytes(lzma.decompress(packed.read_bytes())))
 
 
 def compile_c(name: str, program: Path, *flags: str | Path, needs: Iterable[Path] = ()) -> Path:

@@ -30,7 +30,6 @@ PROGRAMS = (
     "usr/lib/xen/bin/xenconsole",
     "usr/lib/xen/bin/libxl-save-helper",
 )
-VIRTIO = ("ring", "pci_legacy_dev", "pci_modern_dev", "pci", "blk")
 BUSYBOX = {"bin/busybox": Path("/bin/busybox")}
 
 
@@ -43,7 +42,7 @@ def libraries(programs: Iterable[Path], *search: Path) -> Files:
 
 
 def modules(*names: str) -> Files:
-    return {f"lib/modules/{name}.ko": debian.linux(f"{name}.ko") for name in names}
+    return {f"lib/modules/{name}.ko": images.module(name) for name in names}
 
 
 def cpio(name: str, files: Files) -> Path:
@@ -105,8 +104,7 @@ def workloads() -> Files:
         **BUSYBOX,
         **programs,
         **libraries(programs.values()),
-        **modules("xen-blkfront", "xen-netfront", "virtio"),
-        **modules(*(f"virtio_{part}" for part in VIRTIO)),
+        **modules("xen-blkfront", "xen-netfront", "virtio_blk"),
         "init": HERE / "guest/init",
         "usr/bin/lab-work": HERE / "guest/lab-work",
     }
@@ -132,42 +130,40 @@ def boot_disk(work: str) -> Path:
 
 def device_model(work: str) -> Files:
     """Debian's QEMU and firmware, for a real HVM guest."""
-    version = debian.xen_version()
-    root = debian.unpacked(f"hvm_{version}", "qemu-system-xen", f"xen-utils-4.17={version}")
+    root = debian.unpacked("device-model", "qemu-system-xen", f"xen-utils-{debian.XEN_BRANCH}")
     qemu = root / "usr/libexec/xen-qemu-system-i386"
     return {
         "usr/bin/qemu-xen": qemu,
         **libraries([qemu], build.tools("patched") / "usr/lib"),
-        "guests/hvmloader": root / "usr/lib/xen-4.17/boot/hvmloader",
+        "guests/hvmloader": root / f"usr/lib/xen-{debian.XEN_BRANCH}/boot/hvmloader",
         "guests/bios.bin": Path("/usr/share/seabios/bios-256k.bin"),
         "guests/keymaps/en-us": Path("/usr/share/qemu/keymaps/en-us"),
         "guests/disk": boot_disk(work),
     }
 
 
-def other_xl(flavour: str) -> Files:
-    """In /FLAVOUR, with its libraries. Without LD_LIBRARY_PATH it runs on the host's own."""
-    usr = build.tools(flavour) / "usr"
+def stock_xl() -> Files:
+    """In /stock, with its libraries. Without LD_LIBRARY_PATH it runs on the host's own."""
+    usr = build.tools("stock") / "usr"
     files = {"xl": usr / "sbin/xl"} | libraries([usr / "sbin/xl"], usr / "lib")
-    ours = {name: path for name, path in files.items() if path.is_relative_to(usr)}
-    return {f"{flavour}/{Path(name).name}": path for name, path in ours.items()}
-
-
-def libvirt() -> Files:
-    root = libvirtd.our_root()
-    programs = {
-        name: root / name for name in ("usr/bin/virsh", "usr/sbin/libvirtd", libvirtd.DRIVER)
+    return {
+        f"stock/{Path(name).name}" if path.is_relative_to(usr) else name: path
+        for name, path in files.items()
     }
-    needed = libraries(programs.values(), root / libvirtd.LIB, build.tools("patched") / "usr/lib")
-    return {**programs, **needed, **dict(libvirtd.cpu_map())}
+
+
+def libvirt(root: Path, driver: Path) -> Files:
+    programs = libvirtd.programs(root, driver)
+    search = (root / libvirtd.LIB, build.tools("patched") / "usr/lib")
+    return {**programs, **libraries(programs.values(), *search), **dict(libvirtd.cpu_map())}
 
 
 EXTRAS: dict[str, Callable[[], Files]] = {
     "linux": linux_guest,
     "workloads": workloads,
-    "libvirt": libvirt,
-    "stock-xl": lambda: other_xl("stock"),
-    "release-xl": lambda: other_xl("release"),
+    "libvirt": lambda: libvirt(Path("/"), libvirtd.driver()),
+    "libvirt-packages": lambda: libvirt(libvirtd.our_root(), libvirtd.our_root() / libvirtd.DRIVER),
+    "stock-xl": stock_xl,
     "qemu": lambda: device_model("verify"),
     "qemu-bound": lambda: device_model("bound"),
 }
@@ -177,5 +173,5 @@ EXTRAS: dict[str, Callable[[], Files]] = {
 def dom0(tools: str, extras: tuple[str, ...] = ()) -> Path:
     files = lab_files() | built_tools(tools)
     for extra in extras:
-        files |= EXTRAS[extra]()
+        files = EXTRAS[extra]() | files
     return cpio("-".join(("dom0", tools, *extras)), files)

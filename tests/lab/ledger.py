@@ -85,17 +85,19 @@ def _padded(values: Iterable[int], size: int) -> list[int]:
     return [*values, *[0] * size][:size]
 
 
+def _node_ends(shape: Shape) -> list[int]:
+    """Physical addresses, in MiB. From 2.75 GiB of memory on, q35 has a hole from 2 to 4 GiB."""
+    hole = 2048 if sum(shape.memory) >= 2816 else 0
+    return [end + hole * (end > 2048) for end in accumulate(shape.memory)]
+
+
 class Ledger:
     def __init__(self, path: Path, shape: Shape) -> None:
         self._node_of_cpu = shape.node_of_cpu
         self._nodes = len(shape.nodes)
         self._row = 8 * 2 * len(self._node_of_cpu) * self._nodes  # bytes for one vCPU
-        # QEMU 7.2 adds a node's base address twice; test_rig.py checks this against Xen.
-        ends = (
-            2 * end - size for end, size in zip(accumulate(shape.memory), shape.memory, strict=True)
-        )
         header = [len(self._node_of_cpu), self._nodes, int(100 * SHARED_COST) * (shape.threads > 1)]
-        header += _padded((end << 20 for end in ends), MAX_NODES)
+        header += _padded((end << 20 for end in _node_ends(shape)), MAX_NODES)
         for node in self._node_of_cpu:
             header += _padded((int(unit_cost(d) * 1e9) for d in shape.distances[node]), MAX_NODES)
         with path.open("w+b") as file:

@@ -8,7 +8,7 @@ from scripts.common import Failure, run
 from scripts.deb import PACKAGES
 from tests.lab import images, initramfs, libvirtd
 
-BIN = "usr/lib/xen-4.17/bin"
+BIN = f"usr/lib/xen-{debian.XEN_BRANCH}/bin"
 PROGRAMS = ("xl", "xenstored", "xenconsoled", "xen-init-dom0", "xenconsole", "libxl-save-helper")
 
 
@@ -32,19 +32,15 @@ def xen() -> Path:
 
 @cache
 def dom0() -> Path:
-    version = debian.xen_version()
+    version = debian.newest_xen()
     theirs = debian.unpacked(
-        f"debian-clients_{version}",
-        f"xen-utils-4.17={version}",
-        "libvirt-daemon",
-        "libvirt-daemon-driver-xen",
+        f"debian-clients_{version}", f"xen-utils-{debian.XEN_BRANCH}", "libvirt-daemon-driver-xen"
     )
     programs = {
-        **{f"{BIN}/{name}": root() / BIN / name for name in PROGRAMS},
+        # The first is where the programs look for each other, and the second is on the PATH.
+        **{f"{at}/{name}": root() / BIN / name for name in PROGRAMS for at in (BIN, "usr/sbin")},
         "usr/bin/debian-xl": theirs / BIN / "xl",
-        "usr/bin/virsh": Path("/usr/bin/virsh"),
-        "usr/sbin/libvirtd": theirs / "usr/sbin/libvirtd",
-        libvirtd.DRIVER: theirs / libvirtd.DRIVER,
+        **libvirtd.programs(Path("/"), theirs / libvirtd.DRIVER),
     }
     files = {
         **initramfs.lab_files(),

@@ -1,18 +1,14 @@
 """The QEMU command line for a lab host."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from scripts.common import Failure, run
 from tests.lab import images, initramfs, packaged
 from tests.lab.hardware import Binding
 from tests.lab.shapes import SHAPES, Shape
 
 QEMU = "qemu-system-x86_64"
-# From 8.2 QEMU gives plugins other addresses than ledger.py expects, and 9.0 refuses the plugin.
-OLDEST_QEMU, NEWEST_QEMU = (7, 2), (8, 1)
 EMULATED = ("-accel", "tcg,thread=multi", "-plugin", "./plugin.so,ledger=ledger")
 # Without rdrand, each `xl create` waits seconds for entropy.
 CPU = "qemu64,+svm,+npt,+rdrand"
@@ -38,8 +34,6 @@ class Machine:
 
     def images(self) -> dict[str, Path]:
         """Builds them if need be. The flavour "deb" is what `make deb` made."""
-        if not self.binding:
-            _require_known_qemu()
         return {
             "xen": packaged.xen() if self.xen == "deb" else images.xen(self.xen),
             "vmlinux": images.vmlinux(),
@@ -48,16 +42,6 @@ class Machine:
             ),
             "plugin.so": images.plugin(),
         }
-
-
-def _require_known_qemu() -> None:
-    ((major, minor),) = re.findall(r"version (\d+)\.(\d+)", run(QEMU, "--version"))
-    if not OLDEST_QEMU <= (int(major), int(minor)) <= NEWEST_QEMU:
-        oldest, newest = (".".join(map(str, each)) for each in (OLDEST_QEMU, NEWEST_QEMU))
-        raise Failure(
-            f"the lab would misread the plugin interface of QEMU {major}.{minor}. "
-            f"It works with QEMU {oldest}, which Debian 12 has, up to {newest}"
-        )
 
 
 def _processor(machine: Machine) -> tuple[str, ...]:

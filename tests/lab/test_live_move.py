@@ -29,9 +29,8 @@ def pages_accounted_for(host, domid):
     host.run(f"xl pause {domid}")
     counted = xl.counted_pages(host, str(domid))
     # Xen's walk leaves out the populate-on-demand cache.
-    walked = xl.pages_by_node(host, str(domid))
+    total, walked = xl.walked_pages(host, str(domid))
     assert all(pages <= counted[node] for node, pages in walked.items())
-    total = int(re.search(rf"Domain {domid} \(total: (\d+)", host.debug_key("u"))[1])
     assert sum(counted.values()) == total
     pages = xl.free_pages(host) + host.heap()[1] + sum(counted.values())
     host.run(f"xl unpause {domid}")

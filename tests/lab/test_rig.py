@@ -11,7 +11,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from scripts.common import ROOT, Failure
+from scripts.common import ROOT
 from tests.lab import qemu, xl
 from tests.lab.host import HostDown
 from tests.lab.shapes import SHAPES
@@ -78,17 +78,6 @@ def test_xen_sees_sibling_threads_and_each_nodes_device(lab):
     assert re.search(r"virt_caps .* pv_directio", info)
     for node in (0, 1):
         assert re.search(rf"^{qemu.pci_device(node)} +{node}$", info, re.M)
-
-
-@pytest.mark.parametrize("version", ["7.1.0", "8.2.2", "10.0.2"])
-def test_a_qemu_that_the_lab_would_misread_is_refused(version, tmp_path, monkeypatch):
-    other = tmp_path / qemu.QEMU
-    other.write_text(f"#!/bin/sh\necho QEMU emulator version {version}\n")
-    other.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-
-    with pytest.raises(Failure, match=r"works with QEMU 7\.2.* up to 8\.1"):
-        qemu.Machine().images()
 
 
 def test_a_hang_fails_with_xens_log_and_leaves_stacks_and_runqueues(lab, sched):

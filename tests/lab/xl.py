@@ -13,7 +13,7 @@ from tests.lab.host import Host, Result
 from tests.lab.ledger import Work
 from tests.lab.qemu import LINUX_ARGUMENTS
 
-# Settings that make a load guest HVM: soft reset does not work with PVH in Xen 4.17.
+# Settings that make a load guest HVM: soft reset does not work with PVH.
 HVM = {
     "type": "hvm",
     "kernel": None,
@@ -208,10 +208,16 @@ def share_on(host: Host, name: str, node: int) -> float:
     return pages.get(node, 0) / sum(pages.values())
 
 
-def pages_by_node(host: Host, name: str) -> dict[int, int]:
-    """Xen's own walk over a domain's pages (debug key `u`); nodes without any are left out."""
+def walked_pages(host: Host, name: str) -> tuple[int, dict[int, int]]:
+    """Debug key `u`: a domain's total of pages, and those that a walk finds on each node."""
     number = name if name.isdigit() else domid(host, name)
-    (lines,) = re.findall(
-        rf"Domain {number} \(total.*\n((?:.* Node \d+: \d+\n)+)", host.debug_key("u")
+    ((total, lines),) = re.findall(
+        rf"\bd{number} \(total: (\d+).*\n((?:.* Node \d+: \d+\n)+)", host.debug_key("u")
     )
-    return {int(n): int(p) for n, p in re.findall(r"Node (\d+): (\d+)", lines) if int(p)}
+    nodes = re.findall(r"Node (\d+): (\d+)", lines)
+    return int(total), {int(node): int(pages) for node, pages in nodes if int(pages)}
+
+
+def pages_by_node(host: Host, name: str) -> dict[int, int]:
+    """By Xen's own walk over a domain's pages; nodes without any are left out."""
+    return walked_pages(host, name)[1]

@@ -18,9 +18,8 @@ XEN_FLAGS = (
     "-nostdinc", "-fno-builtin", "-fno-strict-aliasing", "-std=gnu99", "-D__XEN__",
     "-DHAVE_AS_NEGATIVE_TRUE", "-DHAVE_AS_CLAC_STAC", "-DHAVE_AS_NOPS_DIRECTIVE",
     "-DXEN_IMG_OFFSET=0", "-mno-red-zone", "-mno-sse", "-Iinclude",
-    "-Iarch/x86/include", "-Iarch/x86/include/asm/mach-generic",
-    "-Iarch/x86/include/asm/mach-default", "-Wa,-Iinclude", "-include", "xen/config.h",
-    "-include", "sim-config.h",
+    "-Iarch/x86/include", "-Iarch/x86/include/generated", "-Wa,-Iinclude",
+    "-include", "xen/config.h", "-include", "sim-config.h",
 )  # fmt: skip
 FLAGS = ("-O2", "-g", "-Wall", "-Werror", "-ffunction-sections", "-fdata-sections", "-no-pie")
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")

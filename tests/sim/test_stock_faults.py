@@ -11,16 +11,49 @@ from tests.sim.script import SCHEDULER_IDS, Script
 TWO = SHAPES["two-socket"]
 
 
-def test_dumping_a_free_cpu_under_credit():
-    def dump(flavour):
-        script = Script(flavour, TWO, "credit")
-        script.do("pool_remove", 0, 3)
-        script.do("dump", 0)
-        script.play()
+def test_credit2_frees_a_runqueue_whose_lock_a_cpu_is_about_to_take():
+    def faults(flavour):
+        count = 0
+        for seed in range(20):
+            script = Script(flavour, TWO, "credit2", ["credit2_runqueue=cpu"], seed=seed)
+            script.create(1, vcpus=8, burst_us=300, sleep_us=300)
+            script.do("stall", 500)
+            for cpu in range(4, 8):
+                script.run(5)
+                script.do("pool_remove", 0, cpu)
+            script.do("stall", 0)
+            script.run(5)
+            try:
+                script.play()
+            except Failure as failure:
+                assert "A lock is freed that a pCPU is about to take" in str(failure)
+                count += 1
+        return count
 
-    with pytest.raises(Failure, match="on signal 11"):  # It follows a NULL pointer.
-        dump("stock")
-    dump("fixed")
+    assert faults("stock") > 0
+    assert faults("fixed") == faults("debug") == 0
+
+
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+@pytest.mark.parametrize("failing", range(1, 7))
+def test_a_vcpu_that_gets_no_memory_leaves_nothing_behind(sched, failing):
+    """Stock has no such fault. The locking that our fixes add must not bring one in."""
+    script = Script("debug", TWO, sched)
+    script.do("pool_create", 1, SCHEDULER_IDS[sched])
+    script.do("pool_remove", 0, 7)
+    script.do("pool_add", 1, 7)
+    script.measure(10)
+    script.do("create", 1, 2, 0, failing)
+    script.do("start", 1, 0, 0, 0, 1)
+    script.do("unpause", 1)
+    script.do("pool_move", 1, 1)
+    script.measure(100)
+    script.do("destroy", 1)
+    script.measure(10)
+    before, moved, after = script.play()
+
+    assert moved.ran_on(1, 1) == 1
+    assert after.allocations == before.allocations
 
 
 def test_a_pool_move_leaks_cpumasks():

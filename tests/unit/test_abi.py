@@ -1,4 +1,4 @@
-"""Programs that were built against stock Xen's libraries, or the last release's, still fit ours."""
+"""Programs that were built against stock Xen's libraries still fit ours."""
 
 import re
 import subprocess
@@ -11,9 +11,8 @@ CHANGED = 4  # abidiff's exit status for any change; 8 is added for an incompati
 
 
 @pytest.mark.parametrize("name", ["libxenctrl", "libxenlight", "libxenstat", "libxlutil"])
-@pytest.mark.parametrize("base", ["stock", pytest.param("release", marks=pytest.mark.release)])
-def test_only_additions(name, base):
-    old, ours = (build.tools(flavour) / "usr" for flavour in (base, "patched"))
+def test_only_additions(name):
+    old, ours = (build.tools(flavour) / "usr" for flavour in ("stock", "patched"))
     done = subprocess.run(
         ["abidiff", "--fail-no-debug-info", "--leaf-changes-only", "--drop-private-types",
          "--headers-dir1", old / "include", "--headers-dir2", ours / "include",
@@ -21,8 +20,6 @@ def test_only_additions(name, base):
         capture_output=True, text=True, check=False,
     )  # fmt: skip
 
-    if base == "release" and not done.returncode:
-        return  # This library has not changed at all.
     assert done.returncode == CHANGED, done.stdout + done.stderr
     assert re.search(r"functions summary: 0 Removed, 0 Changed.*, [1-9]\d* Added", done.stdout)
     assert re.search(r"variables summary: 0 Removed, 0 Changed", done.stdout)

@@ -3,32 +3,22 @@
 
 #include "xc_private.h"
 
-int xc_domain_numa_move_timed(xc_interface *xch, uint32_t domid,
-                              struct xen_domctl_numa_move *move,
-                              uint64_t *stall_ns)
+int xc_domain_numa_move(xc_interface *xch, uint32_t domid,
+                        struct xen_domctl_numa_move *move)
 {
     struct xen_domctl domctl = {
         .cmd = XEN_DOMCTL_numa_move,
         .domain = domid,
-        .u.numa_move_timed = { .move = *move, .stall_ns = UINT64_MAX },
+        .u.numa_move = *move,
     };
     int rc = do_domctl(xch, &domctl);
 
-    *move = domctl.u.numa_move_timed.move;
-    *stall_ns = domctl.u.numa_move_timed.stall_ns;
+    *move = domctl.u.numa_move;
 
     if ( rc < 0 && errno == ENOSYS )
         errno = EOPNOTSUPP;
 
     return rc;
-}
-
-int xc_domain_numa_move(xc_interface *xch, uint32_t domid,
-                        struct xen_domctl_numa_move *move)
-{
-    uint64_t stall_ns;
-
-    return xc_domain_numa_move_timed(xch, domid, move, &stall_ns);
 }
 
 /*

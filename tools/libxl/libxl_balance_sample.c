@@ -62,13 +62,12 @@ static int add_vcpu(libxl__gc *gc, uint32_t domid, int vcpu, domain_state *s)
     s->time.run_time += time.run_time;
     s->time.home_time += time.home_time;
 
-    /* An older Xen does not count the time by node. */
     rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_RUN_NS, vcpu, by_node,
                            NUMA_MAX_NODES);
     for (node = 0; node < NUMA_MAX_NODES; node++)
         s->node_ns[node] += by_node[node];
 
-    return rc == ERROR_NI ? 0 : rc;
+    return rc;
 }
 
 /* Narrows *s, which describes the domain, down to one virtual node. */

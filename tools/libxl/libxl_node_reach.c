@@ -27,7 +27,7 @@ static int read_soft_home(libxl__gc *gc, uint32_t domid, uint32_t vcpuid,
                            ARRAY_SIZE(figures));
     if (rc && rc != ERROR_NI) return rc;
 
-    /* An older Xen reports no home.  Assume that the soft affinity applies. */
+    /* Xen may report no home.  Assume that the soft affinity applies. */
     if (!figures[XEN_NUMA_VCPU_NODES]) {
         vcpu->soft = true;
     } else if (figures[XEN_NUMA_VCPU_HOME_IS_SOFT]) {

@@ -33,9 +33,7 @@ static int read_nodes(libxl__gc *gc, numa_host *host)
             continue;
 
         host->eligible |= UINT64_C(1) << a;
-        /*
-         * An older Xen reports only free memory that includes its DMA reserve.
-         */
+        /* Without those figures, free memory includes Xen's DMA reserve. */
         host->node[a].free_kb = rc ? nodes[a].free / 1024
                                    : free_pages[a] * KB_A_PAGE;
         for (b = 0; b < nodes[a].num_dists && b < NUMA_MAX_NODES; b++)

@@ -282,7 +282,7 @@ static bool has_shut_down(libxl__gc *gc, gathering *g)
 static int move_some(libxl__gc *gc, gathering *g)
 {
     libxl_numa_move_report *report = g->report;
-    uint64_t began_us, stall_ns;
+    uint64_t began_us;
     bool superseded;
     int rc;
 
@@ -305,10 +305,10 @@ static int move_some(libxl__gc *gc, gathering *g)
     watch_dom0(gc, g);
 
     began_us = now_us();
-    rc = libxl__numa_move_call(gc, g->domid, &g->op, &stall_ns);
+    rc = libxl__numa_move_call(gc, g->domid, &g->op);
     if (rc) return rc;
 
-    numa_pace_call(&g->pace, began_us, now_us(), stall_ns / 1000,
+    numa_pace_call(&g->pace, began_us, now_us(), g->op.stall_ns / 1000,
                    g->op.copied * KB_A_PAGE);
 
     report->obstacle = g->op.obstacle;

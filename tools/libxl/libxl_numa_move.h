@@ -38,10 +38,9 @@ _hidden int libxl__move_goal_away(libxl__gc *gc, const libxl__move_goal *goal,
 _hidden uint64_t libxl__move_goal_room(const libxl__move_goal *goal,
                                        const numa_host *host);
 
-/* Calls xc_domain_numa_move_timed.  An obstacle is in *op, and is no error. */
+/* Calls xc_domain_numa_move.  An obstacle is in *op, and is no error. */
 _hidden int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
-                                  struct xen_domctl_numa_move *op,
-                                  uint64_t *stall_ns_r);
+                                  struct xen_domctl_numa_move *op);
 
 /*
  * Takes the lock that a move of the domain holds throughout, or fails with

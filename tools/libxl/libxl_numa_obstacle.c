@@ -13,12 +13,11 @@
 #define LOCK_RETRY_US 2000
 
 int libxl__numa_move_call(libxl__gc *gc, uint32_t domid,
-                          struct xen_domctl_numa_move *op, uint64_t *stall_ns_r)
+                          struct xen_domctl_numa_move *op)
 {
     BUILD_BUG_ON(LIBXL_NUMA_OBSTACLE_PAGING != XEN_NUMA_OBSTACLE_PAGING);
 
-    if (!xc_domain_numa_move_timed(CTX->xch, domid, op, stall_ns_r) ||
-        errno == EBUSY)
+    if (!xc_domain_numa_move(CTX->xch, domid, op) || errno == EBUSY)
         return 0;
 
     return libxl__numa_call_failed(gc, domid, "Cannot move memory");
@@ -29,10 +28,9 @@ int libxl_domain_numa_obstacle(libxl_ctx *ctx, uint32_t domid,
 {
     GC_INIT(ctx);
     struct xen_domctl_numa_move op = { 0 };
-    uint64_t stall_ns;
     int rc;
 
-    rc = libxl__numa_move_call(gc, domid, &op, &stall_ns);
+    rc = libxl__numa_move_call(gc, domid, &op);
     *obstacle_r = op.obstacle;
 
     GC_FREE;

@@ -55,9 +55,6 @@ void numa_pace_call(numa_pace *pace, uint64_t began_us, uint64_t ended_us,
                             (IDLE_CALL_PERCENT - BUSY_CALL_PERCENT) *
                             pace->dom0_percent / BUSY_PERCENT;
 
-    /* A Xen that does not measure the stall pauses the domain. */
-    stall_us = smaller(stall_us, call_us);
-
     if (!pace->full_speed)
         period_us = smaller(larger(stall_us * 100 / NUMA_STALL_PERCENT,
                                    call_us * 100 / call_percent),

@@ -24,6 +24,12 @@ static bool is_standby(const libxl__domain_create_state *dcs)
            LIBXL_CHECKPOINTED_STREAM_NONE;
 }
 
+/* A domain that is rebooting is not lost for the sake of strict nodes. */
+static bool must_fit(const libxl__numa_placement *p)
+{
+    return p->dcs->build_state.strict_nodes && !p->wait.kept.nodes;
+}
+
 /*
  * Sets the node affinity and records the number of vcpus, so that other
  * placements count this domain's load even before its vcpus exist.
@@ -259,7 +265,7 @@ int libxl__numa_check_memory(libxl__gc *gc, uint32_t domid,
     if (!elsewhere)
         return 0;
 
-    if (state->strict_nodes) {
+    if (must_fit(p)) {
         LOGD(ERROR, domid, "Node memory is strict, but node(s) %s ran out: "
              "%s%s", libxl__numa_nodes_text(gc, nodes), where, p->dom0_limit);
         return ERROR_NOMEM;

@@ -191,35 +191,6 @@ int libxl_numa_predict(libxl_ctx *ctx, libxl_domain_config *d_config,
     return rc;
 }
 
-int libxl_numa_place(libxl_ctx *ctx, libxl_domain_config *d_config,
-                     uint64_t *need_memkb_r, libxl_numa_candidate **list_r,
-                     int *nr_r)
-{
-    libxl_numa_prediction prediction;
-    int rc;
-
-    libxl_numa_prediction_init(&prediction);
-
-    rc = libxl_numa_predict(ctx, d_config, &prediction);
-    if (!rc) {
-        *need_memkb_r = prediction.need_memkb;
-        *list_r = prediction.candidates;
-        *nr_r = prediction.num_candidates;
-        prediction.candidates = NULL;
-        prediction.num_candidates = 0;
-    }
-
-    libxl_numa_prediction_dispose(&prediction);
-    return rc;
-}
-
-void libxl_numa_candidate_list_free(libxl_numa_candidate *list, int nr)
-{
-    while (nr--)
-        libxl_numa_candidate_dispose(&list[nr]);
-    free(list);
-}
-
 /*
  * Local variables:
  * mode: C

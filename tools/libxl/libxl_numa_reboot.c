@@ -54,6 +54,16 @@ void libxl__numa_drop_kept(libxl__gc *gc, const libxl_uuid *uuid)
     }
 }
 
+void libxl_drop_kept_memory(libxl_ctx *ctx, const libxl_uuid *uuid)
+{
+    GC_INIT(ctx);
+
+    CTX_LOCK;
+    libxl__numa_drop_kept(gc, uuid);
+    CTX_UNLOCK;
+    GC_FREE;
+}
+
 /*
  * Could a domain that is being built take the rebooting domain's memory, once
  * that memory is freed?

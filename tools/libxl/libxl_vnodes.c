@@ -63,7 +63,7 @@ int libxl__vnodes_pnodes(libxl__gc *gc, uint32_t domid,
 
     *nr_r = 0;
 
-    /* An older Xen does not know the scope, or the call. */
+    /* Xen may be built without the scope, or the call. */
     nr = xc_domain_numa_stats(CTX->xch, domid, XEN_NUMA_SCOPE_PNODES, 0,
                               figures, VNUMA_MAX_NODES);
     if (nr < 0 && errno != EINVAL && errno != EOPNOTSUPP)

@@ -181,7 +181,12 @@ int libxl__vnodes_restore(libxl__domain_create_state *dcs, void *body,
         return ERROR_VNUMA_CONFIG_INVALID;
     }
 
-    if (libxl__vnuma_names_pnodes(&dcs->guest_config_saved.b_info)) {
+    /*
+     * Only the saved config can tell whether the caller named the pnodes.  With
+     * automatic virtual NUMA, libxl__vnuma_forget_layout has dropped them.
+     */
+    if (info->num_vnuma_nodes &&
+        libxl__vnuma_names_pnodes(&dcs->guest_config_saved.b_info)) {
         for (i = 0; i < v->nr; i++)
             pnodes[i] = info->vnuma_nodes[i].pnode;
     } else if (!libxl__numa_is_one_node(gc)) {
@@ -190,6 +195,7 @@ int libxl__vnodes_restore(libxl__domain_create_state *dcs, void *body,
     }
 
     dcs->build_state.loose_vnodes = true;
+    dcs->build_state.homed_vnodes = true;
     memcpy(v->pnodes, pnodes, sizeof(pnodes));
     return libxl__vnodes_set(gc, domid, v, pnodes);
 }

@@ -28,7 +28,6 @@ const char *obstacle_text(libxl_numa_reason obstacle)
         [LIBXL_NUMA_REASON_SHADOW] = "it uses shadow paging",
         [LIBXL_NUMA_REASON_NESTED] = "it has nested virtualisation",
         [LIBXL_NUMA_REASON_ALTP2M] = "it has altp2m",
-        [LIBXL_NUMA_REASON_POD] = "it has populate-on-demand memory",
         [LIBXL_NUMA_REASON_SHARING] = "it shares memory",
         [LIBXL_NUMA_REASON_PAGING] = "its memory is being paged",
         [LIBXL_NUMA_REASON_UNSUPPORTED] =

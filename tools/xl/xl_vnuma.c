@@ -65,6 +65,18 @@ void parse_auto_vnuma(XLU_Config *config, libxl_domain_config *d_config)
         exit(EXIT_FAILURE);
 }
 
+void restore_vnuma_memory(libxl_domain_build_info *b_info)
+{
+    uint64_t memkb = 0;
+    int i;
+
+    for (i = 0; i < b_info->num_vnuma_nodes; i++)
+        memkb += b_info->vnuma_nodes[i].memkb;
+
+    if (memkb)
+        b_info->target_memkb = b_info->max_memkb = memkb;
+}
+
 static void json_vcpus(yajl_gen json, const libxl_bitmap *vcpus)
 {
     json_nodes(json, "vcpus", vcpus, vcpus->size * 8);

@@ -20,7 +20,7 @@
 
 #include "work.h"
 
-/* Version 1 of QEMU's plugin interface, for which Debian ships no header. */
+/* Version 4 of QEMU's plugin interface, for which Debian ships no header. */
 struct tb;
 struct insn;
 struct hwaddr;
@@ -34,12 +34,12 @@ void qemu_plugin_register_vcpu_insn_exec_cb(
     struct insn *, void (*cb)(unsigned int, void *), int flags, void *data);
 size_t qemu_plugin_tb_n_insns(const struct tb *);
 struct insn *qemu_plugin_tb_get_insn(const struct tb *, size_t index);
-const void *qemu_plugin_insn_data(const struct insn *);
+size_t qemu_plugin_insn_data(const struct insn *, void *dest, size_t len);
 size_t qemu_plugin_insn_size(const struct insn *);
 struct hwaddr *qemu_plugin_get_hwaddr(uint32_t info, uint64_t vaddr);
 uint64_t qemu_plugin_hwaddr_phys_addr(const struct hwaddr *);
 
-int qemu_plugin_version = 1;
+int qemu_plugin_version = 4;
 
 #define MAX_NODES 64
 #define MAX_CPUS  64
@@ -47,7 +47,7 @@ int qemu_plugin_version = 1;
 static struct ledger {
     uint64_t nr_cpus, nr_nodes;
     uint64_t shared_percent;                /* Of the cost.  0 without SMT. */
-    uint64_t node_end[MAX_NODES];           /* In the plugin's addresses. */
+    uint64_t node_end[MAX_NODES];           /* Physical addresses. */
     uint64_t cost_ns[MAX_CPUS][MAX_NODES];
     uint64_t units[][2];        /* [slot][pCPU][node of the page][shared core] */
 } *ledger;
@@ -95,8 +95,11 @@ static void spinning(unsigned int cpu, void *unused)
 
 static bool is(const struct insn *insn, const uint8_t *code, size_t size)
 {
+    uint8_t bytes[16];
+
     return qemu_plugin_insn_size(insn) == size &&
-           !memcmp(qemu_plugin_insn_data(insn), code, size);
+           qemu_plugin_insn_data(insn, bytes, size) == size &&
+           !memcmp(bytes, code, size);
 }
 
 static void translated(uint64_t id, struct tb *tb)
@@ -128,11 +131,7 @@ static int disable_cpu_clear_ignne(void)
     uint8_t *code = dlsym(dlopen(NULL, RTLD_NOW), "cpu_clear_ignne");
     void *page = (void *)((uintptr_t)code & ~(uintptr_t)0xfff);
 
-    /* Debian's QEMU exports the function.  Other builds keep the fault. */
-    if ( !code )
-        return 0;
-
-    if ( mprotect(page, 0x1000, PROT_READ | PROT_WRITE | PROT_EXEC) )
+    if ( !code || mprotect(page, 0x1000, PROT_READ | PROT_WRITE | PROT_EXEC) )
         return -1;
     *code = 0xc3; /* RET */
 

@@ -13,6 +13,7 @@
 uint8_t sim_distance[MAX_NUMNODES][MAX_NUMNODES];
 bool sim_verbose;
 long sim_allocations;
+static unsigned int failing_allocation; /* 1 is the next, and 0 none. */
 
 unsigned int nr_cpu_ids;
 cpumask_t cpu_online_map, node_to_cpumask[MAX_NUMNODES], dom0_cpus;
@@ -26,7 +27,7 @@ enum system_state system_state = SYS_STATE_boot;
 struct domain *domain_list, *hardware_domain;
 struct vcpu *idle_vcpu[NR_CPUS];
 bool dom0_affinity_relaxed, opt_dom0_vcpus_pin;
-int tb_init_done;
+bool tb_init_done;
 
 #define BIT1(n) [(n) + 1][0] = 1UL << (n)
 #define BIT4(n) BIT1(n), BIT1(n + 1), BIT1(n + 2), BIT1(n + 3)
@@ -76,6 +77,9 @@ void *_xzalloc(unsigned long size, unsigned long align)
     if ( !sim_irqs_on )
         panic("An allocation with interrupts off\n");
 
+    if ( failing_allocation && !--failing_allocation )
+        return NULL;
+
     sim_allocations++;
 
     return sim_alloc(size, align);
@@ -83,13 +87,18 @@ void *_xzalloc(unsigned long size, unsigned long align)
 
 void *_xmalloc(unsigned long size, unsigned long align)
 {
-    return memset(_xzalloc(size, align), 0xc2, size);
+    void *memory = _xzalloc(size, align);
+
+    return memory ? memset(memory, 0xc2, size) : NULL;
 }
 
 void xfree(void *memory)
 {
     if ( !memory || memory == ZERO_BLOCK_PTR )
         return;
+
+    if ( locks_awaited(memory, sim_size(memory)) )
+        panic("A lock is freed that a pCPU is about to take\n");
 
     sim_allocations--;
     locks_forget(memory, sim_size(memory));
@@ -111,6 +120,10 @@ void call_rcu(struct rcu_head *head, void (*func)(struct rcu_head *))
 void hypervisor_end_grace_period(void)
 {
     struct rcu_head *head;
+
+    /* A stalled pCPU is in no quiescent state. */
+    if ( locks_awaited(NULL, ~0UL) )
+        return;
 
     while ( (head = rcu_waiting) )
     {
@@ -233,7 +246,12 @@ struct vcpu *vcpu_create(struct domain *d, unsigned int id)
     v->runstate.state = is_idle_domain(d) ? RUNSTATE_running : RUNSTATE_offline;
     v->new_state = RUNSTATE_running;
     v->pause_flags = is_idle_domain(d) ? 0 : VPF_down;
-    BUG_ON(sched_init_vcpu(v));
+    if ( sched_init_vcpu(v) )
+    {
+        xfree(v);
+
+        return NULL;
+    }
 
     d->vcpu[id] = v;
     if ( id )
@@ -242,9 +260,12 @@ struct vcpu *vcpu_create(struct domain *d, unsigned int id)
     return v;
 }
 
-/* The domain is paused, and its vCPUs are down. */
+/*
+ * The domain is paused, and its vCPUs are down.  If @failing is not 0, that
+ * allocation for the last vCPU fails, and the toolstack tries again.
+ */
 struct domain *hypervisor_create(domid_t id, unsigned int vcpus,
-                                 unsigned int pool)
+                                 unsigned int pool, unsigned int failing)
 {
     struct domain *d = domain_create(id, NULL, 0);
     unsigned int i;
@@ -257,7 +278,14 @@ struct domain *hypervisor_create(domid_t id, unsigned int vcpus,
     domain_list = d;
 
     for ( i = 0; i < vcpus; i++ )
-        vcpu_create(d, i);
+    {
+        /* The first is for the struct vcpu. */
+        failing_allocation = failing && i == vcpus - 1 ? 1 + failing : 0;
+        if ( !vcpu_create(d, i) )
+            BUG_ON(!vcpu_create(d, i));
+        else
+            BUG_ON(failing && i == vcpus - 1);
+    }
     domain_update_node_affinity(d);
 
     return d;
@@ -366,3 +394,9 @@ void hypervisor_boot(void)
     cpumask_copy(&dom0_cpus, &cpu_online_map);
     system_state = SYS_STATE_active;
 }
+
+/* Xen patches the call into this instruction as it boots. */
+asm ( ".pushsection .text\n"
+      ".globl arch_generic_hweightl\n"
+      "arch_generic_hweightl: popcnt %rdi, %rax; ret\n"
+      ".popsection" );

@@ -122,7 +122,7 @@ static void note_unlocked(const spinlock_t *lock) {}
 
 #endif
 
-int _spin_is_locked(spinlock_t *lock)
+bool _spin_is_locked(const spinlock_t *lock)
 {
     return lock->tickets.head_tail;
 }
@@ -137,15 +137,15 @@ void _spin_lock(spinlock_t *lock)
     lock->tickets.head_tail = 1;
 }
 
-int _spin_trylock(spinlock_t *lock)
+bool _spin_trylock(spinlock_t *lock)
 {
     if ( _spin_is_locked(lock) || !lines_wait_for_lock(lock, true) )
-        return 0;
+        return false;
 
     note_locked(lock, true);
     lock->tickets.head_tail = 1;
 
-    return 1;
+    return true;
 }
 
 void _spin_unlock(spinlock_t *lock)
@@ -166,9 +166,42 @@ unsigned long _spin_lock_irqsave(spinlock_t *lock)
     return flags;
 }
 
+/*
+ * A real pCPU can be held up between reading a lock's address and taking the
+ * lock: by an NMI, by firmware or, if Xen is nested, by its own hypervisor.
+ */
+s_time_t sim_longest_stall;
+static const spinlock_t *stalled_before[NR_CPUS];
+
+static void stall_before(const spinlock_t *lock)
+{
+    static uint64_t state;
+
+    if ( !sim_longest_stall || machine_is_toolstack() )
+        return;
+
+    state += sim_seed;
+    stalled_before[smp_processor_id()] = lock;
+    machine_sleep(sim_random(&state, sim_longest_stall));
+    stalled_before[smp_processor_id()] = NULL;
+}
+
+bool locks_awaited(const void *memory, size_t size)
+{
+    unsigned int cpu;
+
+    for ( cpu = 0; sim_longest_stall && cpu < nr_cpu_ids; cpu++ )
+        if ( stalled_before[cpu] &&
+             (uintptr_t)stalled_before[cpu] - (uintptr_t)memory < size )
+            return true;
+
+    return false;
+}
+
 void _spin_lock_irq(spinlock_t *lock)
 {
     ASSERT(sim_irqs_on);
+    stall_before(lock);
     _spin_lock_irqsave(lock);
 }
 
@@ -192,3 +225,8 @@ void queue_write_lock_slowpath(rwlock_t *lock)
 {
     panic("Deadlock on %p\n", lock);
 }
+
+#ifdef CONFIG_DEBUG_LOCKS
+void lock_enter(const union lock_debug *debug) { }
+void lock_exit(const union lock_debug *debug) { }
+#endif

@@ -12,6 +12,8 @@
 
 #include "sim.h"
 
+extern char __per_cpu_start[], __per_cpu_data_end[];
+
 /* Xen's code stays in the top STACK_SIZE bytes; the rest is for libc. */
 #define STACK_BYTES (8 * STACK_SIZE)
 

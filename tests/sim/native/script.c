@@ -122,7 +122,7 @@ static void obey(const char *command)
     else if ( IS("boot") )
         hypervisor_boot();
     else if ( IS("create") )
-        hypervisor_create(arg[0], arg[1], arg[2]);
+        hypervisor_create(arg[0], arg[1], arg[2], nr_args > 3 ? arg[3] : 0);
     else if ( IS("begin_create") ) /* Not yet on the domain list. */
         BUG_ON(sched_init_domain(being_created = domain_create(arg[0], NULL, 0),
                                  arg[1]));
@@ -168,6 +168,8 @@ static void obey(const char *command)
         dump_runq('r');
         sim_verbose = false;
     }
+    else if ( IS("stall") )
+        sim_longest_stall = MICROSECS(arg[0]);
     else if ( IS("trace") )
         tb_init_done = 1;
     else if ( IS("count") )

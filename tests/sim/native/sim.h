@@ -45,6 +45,9 @@ void lines_release_lock(const spinlock_t *lock);
 extern uint64_t sim_remote_locks, sim_remote_lines;
 
 /* locks.c */
+extern s_time_t sim_longest_stall;
+/* Is a pCPU stalled on its way to a lock in this memory? */
+bool locks_awaited(const void *memory, size_t size);
 void locks_forget(const void *memory, size_t size);
 
 /* hypervisor.c */
@@ -54,7 +57,7 @@ extern long sim_allocations;
 void hypervisor_param(const char *name, const char *value);
 void hypervisor_boot(void);
 struct domain *hypervisor_create(domid_t id, unsigned int vcpus,
-                                 unsigned int pool);
+                                 unsigned int pool, unsigned int failing);
 void hypervisor_destroy(struct domain *d);
 void hypervisor_end_grace_period(void);
 

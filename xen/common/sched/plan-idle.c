@@ -74,7 +74,7 @@ unsigned int sched_idle_cpu_near(const struct scheduler *ops,
     unsigned int here = cpu_to_node(sched_unit_master(unit));
     unsigned int planned = unit_planned_node(unit);
     unsigned int centre = unit_is_away_on(unit, planned)
-                          ? find_first_set_bit(unit_home_nodes(unit)) : planned;
+                          ? ffsl(unit_home_nodes(unit)) - 1 : planned;
     unsigned int step, steps = 2 + ACCESS_ONCE(ops->planner.nr_nodes);
 
     nodes &= unit_allowed_nodes(unit);

@@ -52,9 +52,9 @@ void sched_plan_record(enum plan_move why, const struct sched_unit *unit,
                        unsigned int to)
 {
     perfc_incra(plan_moves, why);
-    TRACE_4D(TRC_SCHED_CLASS_EVT(HOME, why), unit->domain->domain_id,
-             unit->unit_id, sched_unit_master(unit),
-             to < nr_cpu_ids ? to : ~0U);
+    TRACE_TIME(TRC_SCHED_CLASS_EVT(HOME, why), unit->domain->domain_id,
+               unit->unit_id, sched_unit_master(unit),
+               to < nr_cpu_ids ? to : ~0U);
 }
 
 /* Narrow the unit's soft affinity to @node, keeping to the user's within it. */

@@ -82,10 +82,10 @@ static void add_to_cache(struct move *m, struct page_info *pg,
     /* This fails only for a dying domain, which the domctl lock rules out. */
     BUG_ON(assign_pages(pg, 1U << order, d, MEMF_no_refcount));
 
-    spin_lock(&d->page_alloc_lock);
+    nrspin_lock(&d->page_alloc_lock);
     for ( i = 0; i < (1U << order); i++ )
         page_list_del(pg + i, &d->page_list);
-    spin_unlock(&d->page_alloc_lock);
+    nrspin_unlock(&d->page_alloc_lock);
 
     page_list_add_tail(pg, order ? &m->p2m->pod.super : &m->p2m->pod.single);
 }

@@ -39,7 +39,7 @@ struct move {
 
 static inline bool is_away(const struct move *m, const struct page_info *pg)
 {
-    return pg && !nodemask_test(phys_to_nid(page_to_maddr(pg)), &m->home);
+    return pg && !nodemask_test(page_to_nid(pg), &m->home);
 }
 
 /* The pages have no owner, and are not scrubbed: overwrite all of each. */

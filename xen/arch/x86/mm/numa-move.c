@@ -23,6 +23,10 @@
  *   still be in a table that unmapping has freed.  The table stays intact until
  *   the p2m reuses it, which is after the copy at the earliest.
  * - DMA holds no reference, so a domain with any access to a device is refused.
+ *   Only an IOMMU lets a device use the domain's addresses, and whether it has
+ *   one is fixed at its creation.  Access to I/O memory or ports is granted
+ *   without the domctl lock, so it is checked again for each chunk.  It lets
+ *   the domain bypass the caches, which no vCPU can do to an unmapped chunk.
  *
  * One flush, before the copy, is enough.  Neither EPT nor NPT caches an entry
  * that is not present, so no translation to an old page is left when it is
@@ -219,13 +223,13 @@ static void replace(struct move *m, unsigned int index, struct page_info *new,
         set_gpfn_from_mfn(mfn_x(page_to_mfn(new + i)), m->gfn + index + i);
     }
 
-    spin_lock(&d->page_alloc_lock);
+    nrspin_lock(&d->page_alloc_lock);
     for ( i = 0; i < nr; i++ )
     {
         page_list_del(old[i], &d->page_list);
         page_list_add_tail(old[i], &m->replaced);
     }
-    spin_unlock(&d->page_alloc_lock);
+    nrspin_unlock(&d->page_alloc_lock);
 
     /* unmap_entry() has made the tables, so this needs no memory. */
     if ( map_entry(m, index, new, order) )
@@ -480,9 +484,8 @@ static void step(struct move *m)
     op->gfn = XEN_NUMA_MOVE_DONE;
 }
 
-int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
+int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op)
 {
-    struct xen_domctl_numa_move *op = &timed->move;
     unsigned int most = min(op->max_pages, CALL_PAGES);
     struct move *m;
 
@@ -491,7 +494,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
         return -EINVAL;
 
     op->copied = op->moved = op->moved_large = op->in_use = op->no_room = 0;
-    timed->stall_ns = 0;
+    op->stall_ns = 0;
     op->obstacle = obstacle(d);
     if ( op->obstacle || !most )
         return op->obstacle ? -EBUSY : 0;
@@ -510,7 +513,7 @@ int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *timed)
     } while ( op->gfn != XEN_NUMA_MOVE_DONE && !op->obstacle &&
               op->copied < most && !hypercall_preempt_check() );
 
-    timed->stall_ns = m->stall;
+    op->stall_ns = m->stall;
     xfree(m);
 
     return op->obstacle ? -EBUSY : 0;

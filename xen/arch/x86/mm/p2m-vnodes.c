@@ -31,7 +31,7 @@ void p2m_count_vnode_pages(struct p2m_domain *p2m, unsigned long gfn,
         /* A superpage comes from one allocation, and so from one node. */
         if ( p2m_is_ram(t) && mfn_valid(mfn) )
             vnodes_count(p2m->domain->vnodes, gfn, next - gfn,
-                         phys_to_nid(mfn_to_maddr(mfn)), change);
+                         mfn_to_nid(mfn), change);
     }
 }
 

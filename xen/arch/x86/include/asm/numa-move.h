@@ -5,16 +5,16 @@
 #include <xen/errno.h>
 
 struct domain;
-struct xen_domctl_numa_move_timed;
+struct xen_domctl_numa_move;
 
 #if defined(CONFIG_NODE_AFFINITY) && defined(CONFIG_HVM)
 
-int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move_timed *op);
+int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op);
 
 #else
 
 static inline int numa_move_domctl(struct domain *d,
-                                   struct xen_domctl_numa_move_timed *op)
+                                   struct xen_domctl_numa_move *op)
 {
     return -EOPNOTSUPP;
 }
