@@ -10,7 +10,6 @@ from dataclasses import asdict
 from fnmatch import fnmatch
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
 from tests.bench import (
@@ -34,7 +33,6 @@ from tests.lab import hardware
 from tests.lab.qemu import Machine
 from tests.sim.program import program
 
-T = TypeVar("T")
 PARTS = ("lab", "sim", "hosts", "placement", "balance", "move", "wide")
 OPTIONS = {
     "credit": ("",),
@@ -42,7 +40,7 @@ OPTIONS = {
 }
 
 
-def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
+def progress[T](what: str, items: Iterable[T], total: int) -> Iterator[T]:
     start = shown = time.monotonic()
     say(f"{what}: {total} runs")
     for done, item in enumerate(items, 1):
@@ -53,12 +51,14 @@ def progress(what: str, items: Iterable[T], total: int) -> Iterator[T]:
         yield item
 
 
-def in_parallel(what: str, function: Callable[..., T], jobs: Sequence[Iterable[object]]) -> list[T]:
+def in_parallel[T](
+    what: str, function: Callable[..., T], jobs: Sequence[Iterable[object]]
+) -> list[T]:
     with ThreadPoolExecutor(JOBS) as pool:
         return list(progress(what, pool.map(lambda job: function(*job), jobs), len(jobs)))
 
 
-def flat(lists: Iterable[Iterable[T]]) -> list[T]:
+def flat[T](lists: Iterable[Iterable[T]]) -> list[T]:
     return list(chain.from_iterable(lists))
 
 

@@ -102,7 +102,8 @@ class Bench:
     def _labctl(self, command: str, *arguments: int) -> None:
         self.host.run(f"labctl {command} {' '.join(map(str, arguments))}")
 
-    def run(self, case: Case, mode: str, start: str, seconds: float) -> Work | None:
+    def start(self, case: Case, mode: str, start: str) -> list[int]:
+        """Returns the guests' numbers, once they have settled."""
         numbers = self._prepare(case.guests, mode)
         if start == "fresh":
             self._labctl("unpause", *numbers)
@@ -112,6 +113,10 @@ class Bench:
             self._labctl("stagger", 1_000_000 // len(order), *hog, *order)
             self._labctl("pause", *hog)
         time.sleep(SETTLE_SECONDS)
+        return numbers
+
+    def run(self, case: Case, mode: str, start: str, seconds: float) -> Work | None:
+        numbers = self.start(case, mode, start)
         work = next(filter(None, (window(self.host, seconds) for _ in range(ATTEMPTS))), None)
         self._labctl("pause", *numbers)
         if not work:
@@ -125,9 +130,8 @@ def measure(
     sched: str,
     runs: Sequence[tuple[str, str]],
     seconds: float,
-    tools: str = "",
 ) -> Iterator[Result]:
-    """Ours runs on patched Xen and the other modes on stock, each with its own tools by default.
+    """Ours runs on patched Xen and the other modes on stock, each with its own tools.
 
     The speed of the real machine drifts, so both hosts are up, and the runs take turns. Throughput
     is compared from a fresh start, so one window is enough after a scrambled one.
@@ -136,7 +140,7 @@ def measure(
     for shape, its_cases in groupby(cases, lambda case: case.shape):
         with ExitStack() as stack:
             benches = {
-                xen: Bench(stack.enter_context(boot(Machine(shape, sched, xen, tools or xen))))
+                xen: Bench(stack.enter_context(boot(Machine(shape, sched, xen, xen))))
                 for xen in dict.fromkeys(xens.values())
             }
             for case in its_cases:

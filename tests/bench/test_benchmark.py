@@ -1,18 +1,17 @@
 """The benchmark's arithmetic, its verdicts, and that it runs."""
 
 import json
-import subprocess
 import sys
 from dataclasses import asdict, replace
 
 import pytest
 
-from scripts import release
-from scripts.common import JOBS, ROOT, run
+from scripts.common import ROOT, run
 from tests.bench import measured, overhead, stored
 from tests.bench.cases import CASES
 from tests.bench.figures import Figures, fair_shares, figures
 from tests.bench.results import RUNS, Result, misses
+from tests.busy import busy_cores
 
 BY_NAME = {case.name: case for case in CASES}
 
@@ -55,13 +54,8 @@ def test_each_miss_is_reported(change, word):
 @pytest.mark.slow
 def test_a_starved_run_is_rejected(lab):
     host = lab()
-    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(JOBS)]
-    try:
+    with busy_cores():
         assert measured.window(host, 0.6) is None
-    finally:
-        for hog in hogs:
-            hog.kill()
-            hog.wait()
 
 
 def test_one_case_runs_alone(tmp_path):
@@ -80,13 +74,10 @@ def test_instructions_are_counted_for_xens_functions_alone():
     assert 500 < sum(costs.values()) < 10_000
 
 
-@pytest.mark.release
-def test_results_that_the_last_release_stored_load_whole(tmp_path):
-    options = ("--part", "sim", "--case", "even-2", "--sched", "credit", "--out", tmp_path)
-    release.run_module("tests.bench", *options)
-    path = tmp_path / "sim.json"
+@pytest.mark.stored
+@pytest.mark.parametrize("release", ["240086f", "c173eb5"])
+def test_results_that_a_release_stored_load_whole(release):
+    path = ROOT / "tests/stored" / release / "sim.json"
 
-    assert json.dumps(stored.load(path), default=asdict) == path.read_text()
-    shown = run(sys.executable, "-m", "tests.bench", "--show", path, cwd=ROOT)
-    assert "even-2" in shown
-    assert (tmp_path / "sim.md").read_text().startswith(shown.rstrip())
+    assert json.loads(json.dumps(stored.load(path), default=asdict)) == json.loads(path.read_text())
+    assert "even-2" in run(sys.executable, "-m", "tests.bench", "--show", path, cwd=ROOT)

@@ -1,11 +1,11 @@
 """`make demo`: node affinity at work on an emulated host that is set up as Debian installs it."""
 
 import re
-import time
 
 from scripts.common import Failure, command_line, say, step
+from scripts.debian import XEN_BRANCH
 from tests.bench.cases import Case, spread
-from tests.bench.measured import measure
+from tests.bench.measured import Bench, window
 from tests.lab import xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
@@ -21,7 +21,7 @@ def show(host: Host, command: str) -> None:
 
 
 def where_web_runs(host: Host) -> int:
-    work = xl.settled(host, 1).of(WEB)
+    work = xl.settled(host, 2).of(WEB)
     if not work.total:
         raise Failure("the guest web does no work")
     node = work.by("cpu_node").most_common(1)[0][0]
@@ -49,10 +49,10 @@ def tour(host: Host) -> None:
     show(host, "xl pause db")
     say(f"Sending web from node {before} to node {target}, pCPUs {host.shape.cpus_of(target)}")
     show(host, f"xl node-affinity web {target}")
-    time.sleep(2)  # for the planner to forget the load of db and of xl
+    # The planner first has to forget the load of db and of xl.
+    xl.wait_for("web's vCPUs to follow", lambda: xl.settled(host).of(WEB).ran_on(target) > 0.9)
     show(host, "xl vcpu-list web")
-    if where_web_runs(host) != target:
-        raise Failure("web's vCPUs did not follow its node affinity")
+    where_web_runs(host)
 
     say("Its memory can follow, while it runs")
     show(host, f"xl numa-move web {target}")
@@ -76,15 +76,20 @@ def balance(host: Host) -> None:
 def compare() -> None:
     case = Case("demo", "even", SHAPES["two-socket"], spread(6))
     say("Six busy 2-vCPU guests on 2 nodes of 4 pCPUs, under credit2, after a passing overload")
-    for mode, title in (("stock", "stock Xen 4.17"), ("ours", "with this series")):
-        (result,) = measure([case], "credit2", [(mode, "scrambled")], seconds=0.7, tools="patched")
-        if not result.windows:
-            raise Failure("this machine is too busy to measure anything")
-        print(
-            f"{title:>20}: {result.median('local'):4.0%} of work beside its memory, "
-            f"{result.median('throughput'):.0f} units a second (modelled)",
-            flush=True,
+    for mode, xen, title in (
+        ("stock", "stock", f"stock Xen {XEN_BRANCH}"),
+        ("ours", "patched", "with this series"),
+    ):
+        with boot(Machine(case.shape, xen=xen)) as host:
+            Bench(host).start(case, mode, "scrambled")
+            quiet = window(host, 2)
+            work = quiet or host.ledger.measure(5)
+        speed = (
+            f", {work.total / work.seconds:.0f} units a second (modelled)"
+            if quiet
+            else " (this machine is too busy to measure throughput)"
         )
+        print(f"{title:>20}: {work.local:4.0%} of work beside its memory{speed}", flush=True)
 
 
 def main() -> None:

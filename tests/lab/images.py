@@ -60,6 +60,13 @@ def module(name: str) -> Path:
     return cached(name, [packed], lambda out: out.write_bytes(lzma.decompress(packed.read_bytes())))
 
 
+def xz_to_gzip(packed: Path) -> Path:
+    def convert(out: Path) -> None:
+        out.write_bytes(gzip.compress(lzma.decompress(packed.read_bytes()), 1))
+
+    return cached(f"{packed.parent.name}-{packed.stem}", [packed], convert)
+
+
 def compile_c(name: str, program: Path, *flags: str | Path, needs: Iterable[Path] = ()) -> Path:
     inputs = [program, *sorted(program.parent.glob("*.h")), *needs]
     return cached(name, inputs, lambda out: run(*CC, program, *flags, "-o", out))

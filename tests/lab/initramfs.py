@@ -81,6 +81,7 @@ def built_tools(flavour: str) -> Files:
     flags = (
         f"-I{usr}/include", f"-L{usr}/lib", f"-Wl,-rpath-link={usr}/lib", "-D__XEN_TOOLS__",
         "-lxenlight", "-lxenctrl", "-lxencall", "-lxenforeignmemory", "-lxentoollog",
+        "-lxendevicemodel", "-lxenevtchn",
     )  # fmt: skip
     programs = {name: usr.parent / name for name in PROGRAMS}
     for source in sorted(HERE.glob("dom0/*.c")):
@@ -158,11 +159,24 @@ def libvirt(root: Path, driver: Path) -> Files:
     return {**programs, **libraries(programs.values(), *search), **dict(libvirtd.cpu_map())}
 
 
+def stored() -> Files:
+    """tests/stored. Busybox cannot undo xz's delta filter, so saved guests go in as gzip."""
+    files = {}
+    for path in sorted(HERE.parent.glob("stored/*/*")):
+        name = f"stored/{path.parent.name}/{path.name}"
+        if path.suffix == ".xz":
+            files[name.removesuffix("xz") + "gz"] = images.xz_to_gzip(path)
+        else:
+            files[name] = path
+    return files
+
+
 EXTRAS: dict[str, Callable[[], Files]] = {
     "linux": linux_guest,
     "workloads": workloads,
     "libvirt": lambda: libvirt(Path("/"), libvirtd.driver()),
     "libvirt-packages": lambda: libvirt(libvirtd.our_root(), libvirtd.our_root() / libvirtd.DRIVER),
+    "stored": stored,
     "stock-xl": stock_xl,
     "qemu": lambda: device_model("verify"),
     "qemu-bound": lambda: device_model("bound"),

@@ -1,6 +1,5 @@
-"""Running libvirt's daemon in a lab host's dom0."""
+"""The files of libvirt for a lab host's dom0."""
 
-import shlex
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -13,26 +12,6 @@ from tests.lab import images
 
 LIB = "usr/lib/x86_64-linux-gnu"
 DRIVER = f"{LIB}/libvirt/connection-driver/libvirt_driver_libxl.so"
-VIRSH = "virsh -c xen:///system"
-START = (
-    "echo root:x:0:0::/root:/bin/sh >/etc/passwd; echo root:x:0: >/etc/group;"
-    "mkdir -p /etc/libvirt; echo 'auth_unix_rw=\"none\"' >/etc/libvirt/libvirtd.conf;"
-    # libvirt must name the host's CPU. Its least is a 486 with VME, which QEMU lacks.
-    "sed -i /vme/d /usr/share/libvirt/cpu_map/x86_486.xml;"
-    "ln -s /var/run /run; libvirtd >/tmp/libvirtd.log 2>&1 &"
-    f"for try in $(seq 100); do {VIRSH} version 2>&1 | grep -q Xen && exit; sleep 0.5; done;"
-    "cat /tmp/libvirtd.log; exit 1"
-)
-
-
-def write_domain(guest: int, more: str = "", mib: int = 32) -> str:
-    """A command that writes the XML of a load guest to /tmp/gN.xml."""
-    system = f"<type>xenpvh</type><kernel>/guests/load</kernel><cmdline>id={guest}</cmdline>"
-    xml = (
-        f"<domain type='xen'><name>g{guest}</name><memory unit='MiB'>{mib}</memory>"
-        f"<vcpu>2</vcpu><os>{system}</os>{more}</domain>"
-    )
-    return f"printf %s {shlex.quote(xml)} >/tmp/g{guest}.xml"
 
 
 def cpu_map() -> Iterator[tuple[str, Path]]:

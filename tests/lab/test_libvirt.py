@@ -4,28 +4,22 @@ import re
 
 import pytest
 
-from scripts import build, libvirt
 from scripts.common import run
-from scripts.tree import LibvirtTree
-from tests.lab import libvirtd, xl
-from tests.lab.libvirtd import VIRSH
+from tests.lab import libvirtd, virsh, xl
+from tests.lab.virsh import VIRSH, reboot, shown
 
 pytestmark = pytest.mark.libvirt
 
 
 @pytest.fixture
 def host(lab):
-    host = lab("crossed", extras=("libvirt",), reuse=False)
-    host.run(libvirtd.START)
+    host = lab("crossed", extras=("libvirt-packages",), reuse=False)
+    host.run(virsh.START)
     return host
 
 
 def numatune(mode, nodes):
     return f"<numatune><memory mode='{mode}' nodeset='{nodes}'/></numatune>"
-
-
-def shown(host, flag=""):
-    return re.findall(r": *(\S*)\n", host.run(f"{VIRSH} numatune g1 {flag}"))
 
 
 def assert_runs_on(host, node):
@@ -34,15 +28,8 @@ def assert_runs_on(host, node):
     assert xl.settled(host).of(1).local > 0.95
 
 
-def reboot(host):
-    old = xl.domid(host, "g1")
-    host.run(f"labctl shutdown {old} 1")
-    running = f"{VIRSH} list | grep -v '^ *{old} ' | grep -q 'g1 *running'"
-    xl.wait_for("the reboot", lambda: not host.attempt(running).status, timeout=60)
-
-
 def test_define_start_change_reboot_save_and_restore(host):
-    host.run(f"{libvirtd.write_domain(1, numatune('strict', 2))}; {VIRSH} define /tmp/g1.xml")
+    host.run(f"{virsh.write_domain(1, numatune('strict', 2))}; {VIRSH} define /tmp/g1.xml")
     assert shown(host) == ["strict", "2"]
     host.run(f"{VIRSH} start g1")
     assert_runs_on(host, 2)
@@ -72,7 +59,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(host):
     xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3] - 24)
 
     def create(mode, nodes):
-        write = libvirtd.write_domain(1, numatune(mode, nodes), mib=64)
+        write = virsh.write_domain(1, numatune(mode, nodes), mib=64)
         return host.attempt(f"{write}; {VIRSH} create /tmp/g1.xml")
 
     assert "NUMA node 7 is unavailable" in create("strict", 7).err
@@ -90,7 +77,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(host):
 
 
 def test_a_change_keeps_the_mode_and_a_refused_start_keeps_the_saved_guest(host):
-    host.run(f"{libvirtd.write_domain(1, mib=64)}; {VIRSH} define /tmp/g1.xml; {VIRSH} start g1")
+    host.run(f"{virsh.write_domain(1, mib=64)}; {VIRSH} define /tmp/g1.xml; {VIRSH} start g1")
     assert "9 is unavailable" in host.attempt(f"{VIRSH} numatune g1 --nodeset 9 --config").err
     host.run(f"{VIRSH} numatune g1 --nodeset 3")
     assert shown(host) == ["interleave", "3"]
@@ -112,7 +99,7 @@ def test_cells_take_their_memnode_or_are_placed(host):
     host.run("xl numa-drain 0-1")
 
     for guest, more in ((1, numa), (2, f"{numa}<numatune>{tuned}</numatune>")):
-        host.run(f"{libvirtd.write_domain(guest, more)}; {VIRSH} create /tmp/g{guest}.xml")
+        host.run(f"{virsh.write_domain(guest, more)}; {VIRSH} create /tmp/g{guest}.xml")
 
     assert set(xl.pnodes(host, "g1")) <= {2, 3}
     assert xl.pnodes(host, "g2") == [3, 2]
@@ -120,7 +107,7 @@ def test_cells_take_their_memnode_or_are_placed(host):
 
 def test_an_automatic_guest_is_drained_and_keeps_off_the_closed_nodes(host):
     host.run("xl numa-drain 0,2-3")
-    host.run(f"{libvirtd.write_domain(1)}; {VIRSH} create /tmp/g1.xml")
+    host.run(f"{virsh.write_domain(1)}; {VIRSH} create /tmp/g1.xml")
     assert_runs_on(host, 1)
 
     host.run("xl numa-drain --open 2; xl numa-drain 1")
@@ -131,23 +118,25 @@ def test_an_automatic_guest_is_drained_and_keeps_off_the_closed_nodes(host):
     assert xl.listed(host, "g1")["placement"] == "auto"
 
 
-def test_the_driver_needs_our_libxl():
-    (package,) = libvirt.PACKAGES.glob("libvirt-daemon-driver-xen_*.deb")
+def test_on_a_libxl_without_the_series_the_driver_refuses_what_it_cannot_do(lab):
+    host = lab("crossed", tools="stock", extras=("libvirt-packages",), reuse=False)
+    host.run(virsh.START)
 
-    assert re.search(r"libxenmisc4.17 \(= \S+numa1\)", run("dpkg-deb", "-f", package, "Depends"))
+    def create(mode):
+        write = virsh.write_domain(1, numatune(mode, 2))
+        return host.attempt(f"{write}; {VIRSH} create /tmp/g1.xml")
+
+    assert "use the mode 'preferred'" in create("strict").err
+    assert create("preferred").status == 0
+    assert "cannot move memory" in host.attempt(f"{VIRSH} numatune g1 --nodeset 3").err
+
+    host.run(f"{VIRSH} numatune g1 --mode strict")
+    reboot(host)
+    assert xl.share_on(host, "g1", 2) > 0.99
 
 
-def test_the_driver_builds_against_stock_libxl(tmp_path):
-    tree = LibvirtTree()
-    tree.update()
-    libvirt.describe_libxl("stock", tmp_path / "libxl")
-    env = {**build.environment(tmp_path), "PKG_CONFIG_PATH": str(tmp_path / "libxl")}
-    options = ("-Ddriver_libxl=enabled", "-Ddocs=disabled", "-Dtests=disabled", "-Dwerror=true")
-    run("meson", "setup", tmp_path / "out", tree.path, *options, env=env)
-    driver = "src/libxl/libvirt_driver_libxl_impl.a"
+def test_the_driver_builds_against_stock_libxl():
+    symbols = run("nm", libvirtd.driver("stock"))
 
-    run("ninja", "-C", tmp_path / "out", driver, env=env)
-
-    symbols = run("nm", tmp_path / "out" / driver)
-    assert "T libxlDomainMoveToNodes" in symbols
+    assert "libxlDomainMoveToNodes" in symbols
     assert "libxl_domain_move_to_nodes" not in symbols

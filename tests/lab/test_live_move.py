@@ -49,8 +49,7 @@ def writer_survives(host, moves):
     report = probe.wait_for_progress(host, domid)
     print(f"{moves} moves of {moved / moves:.0f} pages; rounds {report.rounds[:2]}")
     assert report.wrong == 0
-    # The balloon brings some of its 2 MiB home itself.
-    assert moved > 0.95 * moves * 6 * 256
+    assert moved > 0.95 * moves * 8 * 256
     assert pages_accounted_for(host, domid) == before
 
 
@@ -65,6 +64,14 @@ def test_it_survives_ten_thousand_moves(lab):
     writer_survives(host, 10_000)
 
     assert "UBSAN" not in host.log
+
+
+def test_a_device_model_hears_of_a_change_during_its_own_request(host):
+    xl.create(host, 1, "mmio=1", "-p", vcpus=1)
+
+    requests = host.run("ioreq-server $(xl domid g1)").split()
+
+    assert requests == ["read", "write", "invalidate", "read"]
 
 
 def test_a_windows_guest_keeps_its_ticks_and_its_time(host):

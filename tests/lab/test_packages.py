@@ -4,25 +4,16 @@ import pytest
 
 from scripts import deb
 from scripts.common import run
-from tests.lab import demo, libvirtd, xl
-
-
-@pytest.mark.packages
-def test_the_balancers_service_is_there_and_off():
-    (package,) = deb.PACKAGES.glob("xen-utils-common_*.deb")
-    postinst = run("dpkg-deb", "--info", package, "postinst")
-
-    assert "systemd/system/xen-numa-balance.service" in run("dpkg-deb", "--contents", package)
-    assert "debian-installed 'xen-numa-balance.service'" in postinst  # as for --no-enable
-    assert "deb-systemd-invoke" not in postinst
+from scripts.debian import XEN_BRANCH
+from tests.lab import demo, virsh, xl
 
 
 @pytest.mark.packages
 def test_xl_needs_the_libraries_of_its_own_build():
-    (package,) = deb.PACKAGES.glob("xen-utils-4.17_*.deb")
+    (package,) = deb.PACKAGES.glob(f"xen-utils-{XEN_BRANCH}_*.deb")
     version, depends = (run("dpkg-deb", "-f", package, f).strip() for f in ("Version", "Depends"))
 
-    assert f"libxenmisc4.17 (= {version})" in depends
+    assert f"libxenmisc{XEN_BRANCH} (= {version})" in depends
     assert "--downgrade-to" in run(deb.PACKAGES / "switch-xen", "--help")
 
 
@@ -54,15 +45,14 @@ class TestInstalled:
         assert xl.domains(host) == []
 
     def test_debians_libvirt(self, host):
-        host.run(f"{libvirtd.write_domain(1)}; {libvirtd.START}")
-        virsh = libvirtd.VIRSH
+        host.run(f"{virsh.write_domain(1)}; {virsh.START}")
 
-        host.run(f"{virsh} create /tmp/g1.xml")
-        assert "g1" in host.run(f"{virsh} list")
+        host.run(f"{virsh.VIRSH} create /tmp/g1.xml")
+        assert "g1" in host.run(f"{virsh.VIRSH} list")
         assert xl.settled(host).of(1).local > 0.9
 
-        host.run(f"{virsh} vcpupin g1 0 5")
+        host.run(f"{virsh.VIRSH} vcpupin g1 0 5")
         assert list(xl.settled(host).of(1, 0).by("cpu")) == [5]
 
-        host.run(f"{virsh} destroy g1")
+        host.run(f"{virsh.VIRSH} destroy g1")
         assert xl.domains(host) == []

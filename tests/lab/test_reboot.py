@@ -83,3 +83,50 @@ def test_a_choice_made_after_config_update_is_kept(host, command, placement):
     wait_until_back(host)
     assert (xl.listed(host, "g1")["placement"], len(xl.vcpu_list(host, "g1"))) == (placement, 3)
     assert list(xl.pages_by_node(host, "g1")) == [1]
+
+
+def on_nodes_1_and_3(**settings):
+    vnuma = [
+        ["pnode=1", "size=64", "vcpus=0", "vdistances=10,11"],
+        ["pnode=3", "size=64", "vcpus=1", "vdistances=11,10"],
+    ]
+    return {"memory": 128, "vnuma": vnuma, **settings}
+
+
+def fill_node(host, node):
+    xl.create(host, 9, flags="-p", node_affinity=node, memory=xl.free_mib(host)[node] - 40)
+
+
+@pytest.mark.parametrize(
+    ("settings", "command"),
+    [
+        ({}, "node-affinity g1 2"),
+        ({"node_memory": "strict"}, "node-affinity g1 2"),
+        ({"node_memory": "strict", "vnuma": None, "node_affinity": 1}, "node-affinity g1 2"),
+        ({}, "mem-set g1 100"),
+    ],
+    ids=["vnuma", "strict-vnuma", "strict", "ballooned-vnuma"],
+)
+def test_a_guest_that_could_boot_can_reboot(lab, settings, command):
+    host = lab("crossed")
+    create_watched(host, **on_nodes_1_and_3(**settings))
+    vnodes = len(xl.pnodes(host, "g1"))
+    host.run(f"xl {command}")
+    fill_node(host, 2)
+
+    host.run(REBOOT)
+
+    wait_until_back(host)
+    assert len(xl.pnodes(host, "g1")) == vnodes
+    assert len(xl.settled(host).of(1).by("vcpu")) == 2
+
+
+def test_a_pnode_that_is_too_small_spills_unless_it_is_strict(lab):
+    host = lab("crossed")
+    fill_node(host, 3)
+
+    assert "strict" in xl.attempt(host, **on_nodes_1_and_3(node_memory="strict")).err
+    assert xl.attempt(host, **on_nodes_1_and_3()).status == 0
+
+    first, second = (vnode["memkb"] for vnode in xl.listed(host, "g1")["vnodes"])
+    assert (first[1], second[3] < 41 * 1024) == (sum(first), True)

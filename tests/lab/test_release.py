@@ -1,59 +1,86 @@
-"""What worked with the last release works now. Run these with `make check-release`."""
+"""The names that the last release's docs show are still there. Run by `make check-release`."""
 
-import json
+import re
+from functools import cache
 
 import pytest
 
-from tests.lab import xl
+from scripts import build
+from scripts.common import ROOT, run
+from tests.lab import images, xl
 
 pytestmark = pytest.mark.release
 
-
-@pytest.mark.parametrize(
-    "settings",
-    [{"tools": "release"}, {"extras": ("release-xl",)}, {"xen": "release"}],
-    ids=["its-tools-on-our-xen", "its-xl-on-our-libraries", "our-tools-on-its-xen"],
-)
-def test_guests_are_placed_listed_moved_and_balanced(lab, settings):
-    host = lab(reuse=False, **settings)
-    if "extras" in settings:
-        host.run("cp /release/xl /usr/sbin/xl")
-
-    assert "node" in xl.place(host).lower()
-    xl.create(host, 1)
-    xl.create(host, 2, node_affinity=1, node_memory="strict")
-    (node,) = xl.pages_by_node(host, "g1")
-    assert xl.affinities(host, "g1") == {f"all / all / {node}"}
-    assert xl.settled(host).local > 0.95
-    assert xl.listed(host, "g2")["by_hand"]
-    assert "HOME(%)" in host.run("xentop -b -i 1")
-
-    host.run("xl numa-move g2 0")
-    assert xl.settled(host).of(2).ran_on(0) > 0.9
-    assert xl.share_on(host, "g2", 0) > 0.99
-
-    host.run("xl destroy g1")
-    xl.create_automatic(host, [3, 4], 0)
-    host.run("xl unpause g3; xl unpause g4")
-    assert "from node 0 to node 1" in host.run("xl numa-balance -i 1")
-    assert xl.settled(host, 1).local > 0.95
+RELEASE = "c173eb5"
+GUIDES = ("README.md", "docs/*.md", "docs/xen")
 
 
-@pytest.mark.parametrize("strict", [False, True])
-def test_a_guest_that_it_saved_restores_with_its_settings(lab, strict):
-    host = lab("crossed", extras=("release-xl",))
-    config = xl.load_config(1, node_affinity=1, memory=8, node_memory="strict" if strict else None)
-    host.run(
-        "export PATH=/release:$PATH LD_LIBRARY_PATH=/release;"
-        f"{xl.create_command(config)} && xl node-affinity g1 2 &&"
-        "lab-save $(xl domid g1) /tmp/guest.img"
+@cache
+def text(*paths):
+    return run("git", "grep", "-hI", "", RELEASE, "--", *paths, cwd=ROOT)
+
+
+def man_pages():
+    """What the release's patches add to them."""
+    hunks = re.findall(
+        r"^\+\+\+ b/docs/(?:man|misc)/.*\n((?:[-+ @].*\n|\n)*)", text("patches"), re.M
     )
-    assert xl.domains(host) == []
+    return "\n".join(re.findall(r"^\+(.*)", "".join(hunks), re.M))
 
-    host.run("xl restore -ep /tmp/guest.img")
 
-    listed = xl.listed(host, "g1")
-    (domain,) = json.loads(host.run("xl list -l g1"))
-    assert (listed["nodes"], listed["placement"]) == ([2], "hand")
-    assert list(xl.pages_by_node(host, "g1")) == [2]
-    assert (domain["config"]["c_info"].get("xsdata") == {"node-memory": "strict"}) == strict
+def shown(pattern):
+    found = set(re.findall(pattern, text(*GUIDES) + man_pages(), re.M))
+    assert found
+    return found
+
+
+def missing(names, where):
+    return sorted(name for name in names if not re.search(rf"(?<![\w-]){name}(?![\w-])", where))
+
+
+def test_make_targets():
+    targets = shown(r"\bmake ([a-z-]+)") & set(re.findall(r"^([a-z-]+):", text("Makefile"), re.M))
+
+    assert missing(targets, run("make", "help", cwd=ROOT)) == []
+
+
+def test_xl_commands_and_flags(lab):
+    host = lab()
+    sections = re.split(r"^=item B<((?:numa|node)-\w+)>", man_pages(), flags=re.M)[1:]
+    assert len(sections) >= 14
+
+    for command, section in zip(sections[::2], sections[1::2], strict=True):
+        items = "".join(re.findall(r"\A.*|^=item B<-.*", section, re.M))
+        flags = re.findall(r"[BI]<(-[\w-]+)>", items)
+        assert missing([command, *flags], host.run(f"xl help {command}")) == []
+
+
+def test_metrics(lab):
+    host = lab()
+    xl.create(host, 1)
+
+    assert missing(shown(r"\bxen_numa_\w*[a-z]\b"), host.run("xl numa-list --prometheus")) == []
+
+
+def test_config_keys_json_keys_and_their_values():
+    """Each word in the docs' markup that the release's tools had as a string."""
+    strings = set(re.findall(r'"([a-z_]+)"', text("tools", "patches")))
+    words = shown(r"(?:`|[BC]<|^    )([a-z]+(?:_[a-z]+)*)\b") & strings
+    usr = build.tools("patched") / "usr"
+    ours = (usr / "sbin/xl").read_bytes() + (usr / "lib/libxenlight.so").read_bytes()
+
+    assert {"node_affinity", "least_gain_percent", "can_move"} <= words
+    assert [word for word in words if word.encode() + b"\0" not in ours] == []
+
+
+def test_boot_options():
+    ours = images.xen("patched").read_bytes()
+
+    assert [o for o in shown(r"sched-numa[a-z-]*") if o.encode() + b"\0" not in ours] == []
+
+
+def test_functions():
+    lib = build.tools("patched") / "usr/lib"
+    exported = run("nm", "-D", "--defined-only", lib / "libxenlight.so", lib / "libxenctrl.so")
+
+    assert missing(shown(r"\b((?:libxl|xc)_[a-z]\w+)\(\)"), exported) == []

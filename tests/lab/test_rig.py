@@ -11,7 +11,8 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from scripts.common import ROOT
+from scripts.common import ROOT, run
+from tests.busy import busy_cores
 from tests.lab import qemu, xl
 from tests.lab.host import HostDown
 from tests.lab.shapes import SHAPES
@@ -157,3 +158,12 @@ def test_make_demo():
     assert ours >= max(stock, 98)
     assert int(re.search(r"was local, and now (\d+)%", demo.stdout)[1]) >= 95
     assert re.search(r"^db .* all / all / 1$", demo.stdout, re.M)
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_make_demo_on_a_busy_machine():
+    with busy_cores():
+        out = run("make", "demo", cwd=ROOT)
+
+    assert len(re.findall(r"\d+% of work beside its memory \(this machine is too busy", out)) == 2

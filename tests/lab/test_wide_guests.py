@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import struct
 import textwrap
 
 import pytest
@@ -228,6 +229,23 @@ class TestLasting:
         assert [vnode["vcpus"] for vnode in vnodes] == [[0, 1], [2, 3]]
         assert len({vnode["node"] for vnode in vnodes}) == pnodes
         assert xl.settled(smaller, 1).of(1).local > 0.9
+
+    def test_a_saved_config_that_has_both_kinds_of_vnuma_restores(self, host):
+        """libxl drops a layout that it may choose afresh, and must not read it afterwards."""
+        xl.create(host, 1, **WIDE | {"vnuma": BY_HAND})
+        image = save_small(host)
+        (length,) = struct.unpack_from("<I", image, 48)
+        config = json.loads(image[52 : 52 + length].rstrip(b"\0"))
+        config["c_info"]["xsdata"] = {"vnuma": "auto"}
+        upload(
+            host,
+            image[:52] + json.dumps(config).encode().ljust(length, b"\0") + image[52 + length :],
+        )
+
+        host.run("xl restore -e /tmp/guest.img")
+
+        assert_at_home(host, xl.pnodes(host, "g1"))
+        assert len(xl.pnodes(host, "g1")) == 2
 
     def test_a_ballooned_guest_restores_where_its_virtual_nodes_fit(self, host):
         xl.create(host, 1, **WIDE | {"vnuma": BY_HAND})

@@ -114,7 +114,8 @@ def test_a_vcpu_without_a_home_makes_way(host):
     script.run(500)
     script.do("destroy", 1)
 
-    report = last(script, 200)
+    # In one runqueue the swap is a race, which takes up to 500 ms for one seed in twenty.
+    report = last(script, 600 if "option credit2_runqueue=all" in script.lines else 200)
 
     assert report.ran_on(3, 0) > 0.99
     assert report.ran_on(2, 1) > 0.99

@@ -14,8 +14,8 @@ from scripts.common import Failure, run
 from scripts.switch_xen import SUFFIX
 from scripts.tree import Tree
 
-OLD, NEW = debian.PINNED_VERSION, "4.17.7+13-g2445b30a44-0+deb12u1"
-LIBRARY, TOOLS = "libxenmisc4.17", "xen-utils-4.17"
+OLD, NEW = "4.20.0+68-g35cb38b222-1", "4.20.2+7-g1badcf5035-0+deb13u1"
+LIBRARY, TOOLS = (name + debian.XEN_BRANCH for name in ("libxenmisc", "xen-utils-"))
 
 
 def extract(folder):
@@ -55,7 +55,7 @@ class Host:
     def build(self, version, into):
         """Stand-ins for two of Xen's packages."""
         exact = self.our_depends.replace("${binary:Version}", version)
-        depends = exact if version.endswith(SUFFIX) else f"{LIBRARY} (>= 4.17.0)"
+        depends = exact if version.endswith(SUFFIX) else f"{LIBRARY} (>= 4.20.0)"
         (self.folder / into).mkdir(exist_ok=True)
         for name, more in ((LIBRARY, ""), (TOOLS, f"Depends: {depends}\n")):
             control = self.folder / "package/DEBIAN/control"
@@ -102,7 +102,7 @@ def test_installing_lowers_xen_only_if_the_version_is_named(host):
     host.start_with(NEW)
     host.build(OLD + SUFFIX, "ours")
 
-    for wrong in ((), ("--downgrade-to", "4.17.6-1")):
+    for wrong in ((), ("--downgrade-to", "4.20.1-1")):
         refused = host.switch("install", *wrong)
         assert f"would lower Xen from {NEW} to {OLD}" in refused.stderr
         assert (refused.returncode, host.versions) == (1, {NEW})
@@ -111,7 +111,7 @@ def test_installing_lowers_xen_only_if_the_version_is_named(host):
     assert host.versions == {OLD + SUFFIX}
 
 
-@pytest.mark.parametrize("start", [OLD, f"{OLD}+numa1", NEW, f"{NEW}+b1", f"{NEW}+numa1"])
+@pytest.mark.parametrize("start", [OLD, OLD + SUFFIX, NEW, f"{NEW}+b1"])
 def test_any_host_gets_to_the_new_packages_and_back_to_debians_newest(host, start):
     host.publish(NEW)
     host.start_with(start)
@@ -135,7 +135,7 @@ def test_rolling_back_lowers_xen_only_if_the_version_is_named(host):
 
 @pytest.mark.parametrize(
     ("base", "update"),
-    [(OLD, f"{OLD}+deb12u1"), (OLD, f"{OLD}+b1"), (OLD, NEW), (NEW, NEW.replace("u1", "u2"))],
+    [(OLD, f"{OLD}+deb13u1"), (OLD, f"{OLD}+b1"), (OLD, NEW), (NEW, NEW.replace("u1", "u2"))],
 )
 def test_debians_next_update_wins(host, base, update):
     host.start_with(base + SUFFIX)

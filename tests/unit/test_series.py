@@ -83,7 +83,11 @@ def test_git_am_takes_the_series_or_its_first_part_on_pristine_source(tree, tmp_
     assert len(mails) == sum(part in ("", patch.part) for patch in patches.load(ROOT))
     assert "HERE ***" not in cover.read_text()
     tags = tree.git("log", "--format=%(trailers:only)", f"{BASE}..").split("\n")
-    assert set(tags) == {"", "Signed-off-by: sender <sender@example.org>"}
+    fixes = re.compile(r'Fixes: [0-9a-f]{12} \(".+"\)')
+    assert {tag for tag in tags if not fixes.fullmatch(tag)} == {
+        "",
+        "Signed-off-by: sender <sender@example.org>",
+    }
 
 
 def test_the_cover_letters_outline_numbers_every_patch_of_its_part():
@@ -186,20 +190,40 @@ def test_a_patch_that_does_not_apply_is_named_and_can_be_mended(tree):
     assert len(tree.commits()) == len(patches.load(ROOT))
 
 
-def test_a_version_that_is_not_listed_brings_those_that_are():
-    showsrc = "Package: xen\nVersion: 4.17.7-1\n\nPackage: xen\nVersion: 4.17.8-1\n"
-    debian.require_listed("4.17.8-1", showsrc)
-    with pytest.raises(Failure, match=r"XEN_VERSION=: 4\.17\.7-1, 4\.17\.8-1"):
-        debian.require_listed(debian.PINNED_VERSION, showsrc)
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    """Debian's archive, some time after the pinned version has left it."""
+    versions = ("4.20.9-1+deb13u1", "4.20.10-1", "4.20.8-1", "4.22.0-1")
+    listing = "".join(f"Version: {version}\n" for version in versions)
+    monkeypatch.setattr(debian, "run", lambda *argv: listing)
+    monkeypatch.setattr(debian, "update", lambda: None)
+    monkeypatch.setattr(debian, "DOWNLOADS", tmp_path)
+    monkeypatch.setattr(debian, "_pinned_or_successor", debian._pinned_or_successor.__wrapped__)
+    monkeypatch.delenv("XEN_VERSION", raising=False)
+
+
+def test_a_version_that_is_not_listed_brings_those_that_are(archive):
+    with pytest.raises(Failure, match=r"It has: 4\.20\.8-1, 4\.20\.9-1\+deb13u1, 4\.20\.10-1"):
+        debian.xen_tarball("4.20.7-1")
 
 
 @pytest.mark.parametrize("word", ["newest", " Newest "])
-def test_newest_goes_by_debians_order_of_versions(monkeypatch, word):
-    listing = "".join(f"Version: {v}\n" for v in ("4.17.3-1", "4.17.10-1", "4.17.9-1+deb12u1"))
-    monkeypatch.setattr(debian, "xen_listing", lambda: listing)
+def test_newest_goes_by_debians_order_of_versions(archive, monkeypatch, word):
     monkeypatch.setenv("XEN_VERSION", word)
 
-    assert debian.xen_version() == "4.17.10-1"
+    assert debian.xen_version() == "4.20.10-1"
+
+
+def test_the_newest_of_the_branch_follows_a_pinned_version_that_has_left(archive, capsys):
+    assert debian.xen_version() == "4.20.10-1"
+    assert f"{debian.PINNED_VERSION} has left" in capsys.readouterr().err
+
+
+def test_packages_take_the_newest_even_if_the_pinned_version_is_at_hand(archive, tmp_path):
+    (tmp_path / f"xen_{debian.PINNED_VERSION}").mkdir()
+
+    assert debian.xen_version() == debian.PINNED_VERSION
+    assert debian.xen_version(default="newest") == "4.20.10-1"
 
 
 def test_a_damaged_tarball_is_refused(tmp_path, monkeypatch):
@@ -216,10 +240,10 @@ def test_another_distribution_gets_a_list(tmp_path):
     (tmp_path / "os-release").write_text('ID=fedora\nPRETTY_NAME="Fedora"\n')
     env = {**os.environ, "OS_RELEASE": str(tmp_path / "os-release")}
 
-    done = subprocess.run(
-        [ROOT / "scripts/install-packages"], env=env, capture_output=True, text=True, check=False
-    )
+    argv = [ROOT / "scripts/install-packages", "bubblewrap"]
+
+    done = subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
 
     assert done.returncode == 1
     assert "Fedora" in done.stderr
-    assert "qemu-system-x86" in done.stderr
+    assert "bubblewrap" in done.stderr

@@ -8,6 +8,7 @@
  *   id=N                  The ledger counts it as guest N.
  *   burst=UNITS sleep=MS  Without these it is CPU-bound.
  *   flicker=UNITS         That often, take vCPU 1 down or bring it up.
+ *   mmio=1                Only increment the word at WORK_MMIO.
  *   domctl=CMD            Make that call on dom0.  The errno becomes its id.
  */
 #include "kernel.h"
@@ -76,6 +77,9 @@ static REGPARM void boot(const struct hvm_start_info *start)
     sleep_ms = option(line, "sleep=");
     nr_pages = low_ram->size / PAGE_SIZE;
     flicker = option(line, "flicker=");
+
+    while ( option(line, "mmio=") )
+        asm volatile ( "incl %0" : "+m" (*(uint32_t *)WORK_MMIO) );
 
     if ( (domctl.cmd = option(line, "domctl=")) )
         id = -hypercall(__HYPERVISOR_domctl, (uint32_t)&domctl, 0, 0);

@@ -40,10 +40,18 @@ asm ( ".pushsection .note.Xen, \"a\", @note\n"
       "        mov %ebx, %eax\n"
       "        jmp boot\n" );
 
+/* The vendor does not tell: some lab hosts have Intel's name, and AMD's SVM. */
+static uint32_t on_vmx;
+
 static int hypercall(int nr, uint32_t a, uint32_t b, uint32_t c)
 {
-    asm volatile ( "vmmcall" : "+a" (nr), "+b" (a), "+c" (b), "+d" (c)
-                   :: "memory" );
+    /* Bochs gives the host no interrupt while a guest has them off. */
+    if ( on_vmx )
+        asm volatile ( "sti; vmcall" : "+a" (nr), "+b" (a), "+c" (b), "+d" (c)
+                       :: "memory" );
+    else
+        asm volatile ( "vmmcall" : "+a" (nr), "+b" (a), "+c" (b), "+d" (c)
+                       :: "memory" );
     return nr;
 }
 
@@ -112,6 +120,7 @@ static __attribute__((noreturn)) void run_everywhere(
         },
     };
 
+    context.cpu_regs.x86_32.eflags |= on_vmx ? 0x200 : 0;
     map.gpfn = (uint32_t)&shared / PAGE_SIZE;
     hypercall(__HYPERVISOR_memory_op, XENMEM_add_to_physmap, (uint32_t)&map, 0);
 

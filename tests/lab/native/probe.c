@@ -6,6 +6,7 @@
  * By default every vCPU writes and checks every page, at full speed.
  *
  * Command line:
+ *   vmx=1      The host has Intel's VMX.
  *   mib=N      Use only the memory below N MiB.
  *   balloon=1  Meanwhile, keep giving back and regaining pages of the top 2 MiB.
  *   inflate=1  Meanwhile, keep using and giving back the next page above mib=.
@@ -203,6 +204,8 @@ static REGPARM void boot(const struct hvm_start_info *start)
     const char *line = (const char *)(uint32_t)start->cmdline_paddr;
     const struct hvm_memmap_table_entry *low_ram =
         (const void *)(uint32_t)start->memmap_paddr;
+
+    on_vmx = option(line, "vmx=");
 
     for ( uint32_t i = 0; i < PAGE_WORDS; i++ )
         words_of(FIRST_PAGE - 1)[i] = 0;

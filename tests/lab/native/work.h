@@ -10,6 +10,7 @@
 #define WORK_H
 
 #define WORK_MAGIC   0x58454e55
+#define WORK_MMIO   0xf0000000 /* Served by dom0/ioreq-server.c. */
 #define WORK_OPCODE  { 0x8a, 0x86, 0x55, 0x4e, 0x45, 0x58 }
 
 #define WORK_GUESTS  128

@@ -64,7 +64,7 @@ void report_sample(s_time_t period)
 /* Counts the schedulers' own records, which the low 12 bits tell apart. */
 void trace(uint32_t event, unsigned int size, const void *data)
 {
-    if ( (event & ~0xfff) == TRC_SCHED_CLASS )
+    if ( (event & ~(TRC_HD_CYCLE_FLAG | 0xfff)) == TRC_SCHED_CLASS )
         traced[event & 0xfff]++;
 }
 
