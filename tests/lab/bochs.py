@@ -9,6 +9,7 @@ import pty
 import shutil
 import subprocess
 import tempfile
+import time
 import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,14 @@ info: action=ignore
 error: action=ignore
 panic: action=fatal
 """
+
+
+class BochsHost(Host):
+    def _send(self, text: str) -> None:
+        """Bochs overruns the serial port's FIFO, rather than wait for dom0."""
+        for character in text:
+            super()._send(character)
+            time.sleep(0.01)
 
 
 def _make_cd(machine: Machine, folder: Path) -> None:
@@ -84,7 +93,8 @@ def boot(machine: Machine) -> Iterator[Host]:
         os.close(terminal)
         Thread(target=_discard, args=[screen], daemon=True).start()
         try:
-            host = Host(machine, folder, process, ours, Ledger(folder / "ledger", machine.shape))
+            ledger = Ledger(folder / "ledger", machine.shape)
+            host = BochsHost(machine, folder, process, ours, ledger)
             host.expect("\036ready\036", "boot", timeout=1200)
             yield host
         finally:

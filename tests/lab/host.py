@@ -86,10 +86,13 @@ class Host:
         log = [line for line in self.log.splitlines() if not SAVE_RECORD.search(line)]
         return HostDown(f"{why}\nXen's log ends:\n" + "\n".join(log[-80:]))
 
+    def _send(self, text: str) -> None:
+        self._channel.send(text)
+
     def attempt(self, command: str, timeout: float = 120) -> Result:
         """Run a shell command in dom0."""
         line = command.replace("\\", "\\\\").replace("\n", "\\n")
-        self._channel.send(line + "\n")
+        self._send(line + "\n")
         reply = self.expect("^([^\036]*)\036(\\d+)\036([^\036]*)\036", f"`{command}`", timeout)
         return Result(int(reply[2]), reply[1], reply[3])
 

@@ -27,7 +27,7 @@ def driver(flavour: str = "patched") -> Path:
     """Our driver alone, for Debian's libvirtd. All of libvirt takes many minutes to build."""
     usr = build.tools(flavour) / "usr"
     home = BUILD / "libvirt-driver" / flavour
-    env = {**build.environment(home), "PKG_CONFIG_PATH": str(home)}
+    env = {**build.environment(home), "PKG_CONFIG_PATH": str(home), "CPATH": f"{usr}/include"}
     archive = "src/libxl/libvirt_driver_libxl_impl.a"
 
     with locked("libvirt-driver"):
@@ -37,7 +37,7 @@ def driver(flavour: str = "patched") -> Path:
             home.mkdir(parents=True, exist_ok=True)
             for name in ("xenlight", "xlutil", "xenstore", "xentoollog"):
                 (home / f"{name}.pc").write_text(
-                    f"Name: {name}\nDescription: Xen\nVersion: 4.13.0\nCflags: -I'{usr}/include'\n"
+                    f"Name: {name}\nDescription: Xen\nVersion: 4.13.0\n"
                 )
             run(
                 "meson", "setup", home, tree.path, "--auto-features=disabled", "--werror",
