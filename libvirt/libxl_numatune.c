@@ -127,52 +127,59 @@ libxlEmptiestNode(virBitmap *nodeset,
 
 
 /*
- * Xen puts each guest cell on one host node. The cells with a <memnode> choose
- * first. Replaces @nodeset with the nodes that are in use.
+ * Xen puts each guest cell on one host node. The cells with the least choice
+ * go first. Sets the @pnodes of those that have a nodeset, and returns the
+ * nodes of all cells, or NULL if none has a nodeset.
  */
-static void
-libxlMakeCellNodes(virDomainDef *def,
-                   libxl_domain_build_info *b_info,
-                   virBitmap **nodeset)
+static virBitmap *
+libxlChooseCellNodes(virDomainDef *def,
+                     size_t *pnodes)
 {
     g_autofree size_t *cells = g_new0(size_t, VIR_DOMAIN_CPUMASK_LEN);
-    g_autoptr(virBitmap) used = virBitmapNew(0);
-    bool tuned = false;
-    size_t pass;
+    size_t ncells = virDomainNumaGetNodeCount(def->numa);
+    virBitmap *used;
+    size_t most = 0;
+    size_t size;
     size_t i;
 
-    for (pass = 0; pass < 2; pass++) {
-        for (i = 0; i < b_info->num_vnuma_nodes; i++) {
+    for (size = 1; size == 1 || size <= most; size++) {
+        for (i = 0; i < ncells; i++) {
             virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
-            libxl_vnode_info *vnode = &b_info->vnuma_nodes[i];
+            size_t choices = own ? virBitmapCountBits(own) : 0;
 
-            if (virDomainNumatuneNodeSpecified(def->numa, i) != (pass == 0))
-                continue;
-
-            if (own) {
-                vnode->pnode = libxlEmptiestNode(own, cells);
-                cells[vnode->pnode]++;
-                tuned = true;
+            most = MAX(most, choices);
+            if (choices == size) {
+                pnodes[i] = libxlEmptiestNode(own, cells);
+                cells[pnodes[i]]++;
             }
-
-            virBitmapSetBitExpand(used, vnode->pnode);
         }
     }
 
-    if (tuned) {
-        virBitmapFree(*nodeset);
-        *nodeset = g_steal_pointer(&used);
-        return;
-    }
+    if (!most)
+        return NULL;
 
+    used = virBitmapNew(0);
+    for (i = 0; i < ncells; i++)
+        virBitmapSetBitExpand(used, pnodes[i]);
+
+    return used;
+}
+
+
+/* With every pnode 0, and placement on, libxl chooses the pnodes. */
+static void
+libxlPlaceCellsAutomatically(libxl_domain_build_info *b_info G_GNUC_UNUSED)
+{
 #ifdef LIBXL_HAVE_DOMAIN_VNODES
-    /* With every pnode 0, and placement on, libxl chooses the pnodes. */
-    if (b_info->num_vnuma_nodes && libxl_domain_config_has_auto_vnuma &&
-        libxl_defbool_is_default(b_info->numa_placement)) {
-        for (i = 0; i < b_info->num_vnuma_nodes; i++)
-            b_info->vnuma_nodes[i].pnode = 0;
-        libxl_defbool_set(&b_info->numa_placement, true);
-    }
+    size_t i;
+
+    if (!b_info->num_vnuma_nodes || !libxl_domain_config_has_auto_vnuma ||
+        !libxl_defbool_is_default(b_info->numa_placement))
+        return;
+
+    for (i = 0; i < b_info->num_vnuma_nodes; i++)
+        b_info->vnuma_nodes[i].pnode = 0;
+    libxl_defbool_set(&b_info->numa_placement, true);
 #endif
 }
 
@@ -188,17 +195,29 @@ libxlMakeNumaTune(virDomainDef *def,
                   libxl_domain_config *d_config)
 {
     libxl_domain_build_info *b_info = &d_config->b_info;
-    virBitmap *given = virDomainNumatuneGetNodeset(def->numa, NULL, -1);
-    g_autoptr(virBitmap) nodeset = given ? virBitmapNewCopy(given) : NULL;
-    bool strict = libxlIsStrict(def);
+    virBitmap *nodeset = virDomainNumatuneGetNodeset(def->numa, NULL, -1);
+    g_autofree size_t *pnodes = g_new0(size_t, b_info->num_vnuma_nodes);
+    g_autoptr(virBitmap) used = NULL;
+    bool any_strict = libxlCellIsStrict(def, 0);
+    size_t i;
 
-    libxlMakeCellNodes(def, b_info, &nodeset);
+    for (i = 0; i < b_info->num_vnuma_nodes; i++) {
+        pnodes[i] = b_info->vnuma_nodes[i].pnode;
+        any_strict |= libxlCellIsStrict(def, i);
+    }
 
-    if (nodeset && libxlMakeNodemap(ctx, nodeset, &b_info->nodemap) == 0) {
+    if ((used = libxlChooseCellNodes(def, pnodes)))
+        nodeset = used;
+
+    if (!nodeset) {
+        libxlPlaceCellsAutomatically(b_info);
+    } else if (libxlMakeNodemap(ctx, nodeset, &b_info->nodemap) == 0) {
         libxl_defbool_set(&b_info->numa_placement, false);
-    } else if (nodeset) {
+        for (i = 0; i < b_info->num_vnuma_nodes; i++)
+            b_info->vnuma_nodes[i].pnode = pnodes[i];
+    } else {
         /* A mere preference must not keep a domain from a smaller host. */
-        if (strict || b_info->num_vnuma_nodes)
+        if (any_strict)
             return -1;
 
         VIR_WARN("Placing domain '%s' automatically: %s", def->name,
@@ -206,10 +225,11 @@ libxlMakeNumaTune(virDomainDef *def,
         virResetLastError();
         libxl_bitmap_dispose(&b_info->nodemap);
         libxl_bitmap_init(&b_info->nodemap);
+        libxlPlaceCellsAutomatically(b_info);
     }
 
 #ifdef LIBXL_HAVE_DOMAIN_VNODES
-    if (strict && libxl_domain_config_set_strict_nodes)
+    if (libxlIsStrict(def) && libxl_domain_config_set_strict_nodes)
         libxl_domain_config_set_strict_nodes(ctx, d_config);
 #endif
 
@@ -226,7 +246,8 @@ libxlCheckNumaMode(virDomainDef *def)
         return 0;
 #endif
 
-    if (!libxlIsStrict(def) || virDomainNumaGetNodeCount(def->numa))
+    if (!libxlIsStrict(def) || virDomainNumaGetNodeCount(def->numa) ||
+        virDomainNumatuneHasPlacementAuto(def->numa))
         return 0;
 
     virReportError(VIR_ERR_CONFIG_UNSUPPORTED,
@@ -247,7 +268,7 @@ libxlCheckStrictCells(virDomainDef *def G_GNUC_UNUSED,
     size_t i;
     size_t node;
 
-    if (!libxl_domain_get_vnodes || libxlIsStrict(def))
+    if (!libxl_domain_get_vnodes)
         return 0;
 
     libxl_domain_vnodes_init(&list);
@@ -351,8 +372,18 @@ libxlRefreshNumaTune(virDomainDef *def G_GNUC_UNUSED,
         libxl_domain_get_locality(ctx, def->id, &locality) == 0) {
         g_autoptr(virBitmap) nodeset = virBitmapNewData(locality.nodemap.map,
                                                         locality.nodemap.size);
+        size_t ncells = virDomainNumaGetNodeCount(def->numa);
+        g_autofree size_t *pnodes = g_new0(size_t, ncells);
+        g_autoptr(virBitmap) used = NULL;
+        size_t i;
 
-        ignore_value(libxlSetNumaTune(def, -1, nodeset));
+        /* Leave the cells' nodesets as they are, if they give these nodes. */
+        for (i = 0; i < ncells; i++)
+            pnodes[i] = i;
+        used = libxlChooseCellNodes(def, pnodes);
+
+        if (!virBitmapEqual(used, nodeset))
+            ignore_value(libxlSetNumaTune(def, -1, nodeset));
     }
 
     libxl_domain_locality_dispose(&locality);

@@ -11,7 +11,10 @@ from scripts.common import BUILD, ROOT, run
 SYSTEMS = BUILD / "debian13"
 DEBIANS = ("xen-system-amd64", "libvirt-daemon-driver-xen", "libvirt-clients", "dpkg-dev")
 # No systemd runs there. This stands in for systemctl, and notes what it is asked.
-SYSTEMCTL = '#!/bin/sh\necho "$*" >>/var/log/systemctl\n'
+SYSTEMCTL = """#!/bin/sh
+case "$*" in *preset*) exec real-systemctl --root=/ "$@" ;; esac
+echo "$*" >>/var/log/systemctl
+"""
 
 
 class DebianHost:
@@ -25,6 +28,7 @@ class DebianHost:
         self.apt("full-upgrade")
         (self.root / "usr/sbin/policy-rc.d").unlink()
         (self.root / "run/systemd/system").mkdir(parents=True, exist_ok=True)
+        (self.root / "usr/bin/systemctl").rename(self.root / "usr/bin/real-systemctl")
         (self.root / "usr/bin/systemctl").write_text(SYSTEMCTL)
         (self.root / "usr/bin/systemctl").chmod(0o755)
 

@@ -28,3 +28,14 @@ def test_a_guest_that_writes_all_its_pages_reads_no_wrong_byte(options):
         assert report.wrong == 0
         assert moved > 0.95 * MOVES * 8 * 256
         assert not PANIC.search(host.log)
+
+
+@pytest.mark.stress
+def test_a_guest_with_nested_virtualisation_is_refused():
+    """Xen does not offer that on QEMU's processor."""
+    with bochs.boot(Machine(xen="debug")) as host:
+        xl.create(host, 1, flags="-p", node_affinity=0, nestedhvm=1)
+
+        result = host.attempt("xl numa-move g1 0-1")
+
+        assert (result.status, "nested" in result.err) == (1, True)

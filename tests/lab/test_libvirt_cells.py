@@ -26,11 +26,11 @@ def write(*modes, memory=""):
 def test_new_nodes_last_over_a_reboot_and_a_save(host):
     memory = "<memory mode='preferred' nodeset='2-3'/>"
     host.run(f"{write('preferred', 'strict', memory=memory)}; {VIRSH} define /tmp/g1.xml")
-    host.run(f"{VIRSH} start g1; {VIRSH} numatune g1 --nodeset 1-2 --live")
+    host.run(f"{VIRSH} start g1; {VIRSH} numatune g1 --nodeset 0,3 --live")
     assert "restrictive" in host.attempt(f"{VIRSH} numatune g1 --mode restrictive").err
 
     virsh.reboot(host)
-    assert xl.pnodes(host, "g1") == [1, 2]
+    assert xl.pnodes(host, "g1") == [3, 0]
 
     host.run("xl numa-move g1 auto")
     nodes = set(xl.pnodes(host, "g1"))
@@ -54,7 +54,26 @@ def test_each_cell_has_its_own_mode_and_none_fails_a_reboot(host):
     first, second = xl.listed(host, "g1")["vnodes"]
     assert (first["memkb"][3] < 20 * 1024, sum(second["memkb"])) == (True, second["memkb"][2])
 
-    # The strict cell is left with a node that cannot hold it.
-    host.run("xl node-affinity g1 3")
+    # The strict cell is left with a node that cannot hold it, and the guest has a balloon.
+    host.run(f"xl node-affinity g1 3 && {VIRSH} setmem g1 60M --live")
     virsh.reboot(host)
     assert len(xl.settled(host).of(1).by("vcpu")) == 2
+
+
+def test_a_guest_that_has_spilt_and_then_become_strict_reboots(host):
+    xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3] - 16)
+    tune = "<numatune><memory mode='preferred' nodeset='3'/></numatune>"
+    host.run(f"{virsh.write_domain(1, tune)}; {VIRSH} create /tmp/g1.xml")
+    host.run(f"{VIRSH} numatune g1 --mode strict")
+
+    virsh.reboot(host)
+
+    assert virsh.shown(host) == ["strict", "3"]
+
+
+def test_cells_that_prefer_a_node_that_the_host_lacks_are_placed(host):
+    host.run(write(memory="<memory mode='preferred' nodeset='6-7'/>"))
+
+    host.run(f"{VIRSH} create /tmp/g1.xml")
+
+    assert len(xl.pnodes(host, "g1")) == 2

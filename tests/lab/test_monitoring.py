@@ -15,8 +15,7 @@ UUID = "11111111-2222-3333-4444-555555555555"
 
 
 def promtool():
-    """Installing its package would start a server."""
-    return debian.unpacked("prometheus", "prometheus") / "usr/bin/promtool"
+    return debian.unpacked("promtool", "promtool") / "usr/bin/promtool"
 
 
 @pytest.fixture

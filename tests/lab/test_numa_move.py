@@ -83,7 +83,6 @@ def test_a_mapped_page_stays_and_its_large_page_is_joined_later(host):
     [
         ({"ioports": ["2e8-2ef"]}, "", "passthrough"),
         ({"hap": 0}, "", "shadow paging"),
-        ({"nestedhvm": 1}, "", "nested"),
         ({"altp2m": "external"}, "", "altp2m"),
         ({}, "labctl log-dirty $(xl domid g1)", "being migrated"),
         ({"cpus": "node:1"}, "", "pinning keeps its vCPUs off"),

@@ -125,8 +125,10 @@ def test_a_pnode_that_is_too_small_spills_unless_it_is_strict(lab):
     host = lab("crossed")
     fill_node(host, 3)
 
-    assert "strict" in xl.attempt(host, **on_nodes_1_and_3(node_memory="strict")).err
-    assert xl.attempt(host, **on_nodes_1_and_3()).status == 0
+    refused = xl.attempt(host, **on_nodes_1_and_3(node_memory="strict"))
+    assert "strict: 64 MiB are needed on pnode 3" in refused.err
+    spilt = xl.attempt(host, **on_nodes_1_and_3())
+    assert (spilt.status, "Not all memory fitted" in spilt.err) == (0, True)
 
     first, second = (vnode["memkb"] for vnode in xl.listed(host, "g1")["vnodes"])
     assert (first[1], second[3] < 41 * 1024) == (sum(first), True)

@@ -65,12 +65,13 @@ def test_a_guest_that_the_balancer_must_leave(host):
     assert_runs(host)
 
 
-@pytest.mark.parametrize(("name", "pnodes"), [("vnuma-auto", [1, 2]), ("vnuma-by-hand", [3, 2])])
+@pytest.mark.parametrize(("name", "pnodes"), [("vnuma-auto", [[1, 2], [2, 1]]), ("vnuma-by-hand", [[3, 2]])])
 def test_a_guest_with_virtual_nodes(host, name, pnodes):
     assert ("vnuma" in restore(host, f"c173eb5/{name}")) == (name == "vnuma-auto")
 
     vnodes = xl.listed(host, "g1")["vnodes"]
-    assert [(v["node"], v["vcpus"]) for v in vnodes] == [(pnodes[0], [0, 1]), (pnodes[1], [2, 3])]
+    assert [vnode["vcpus"] for vnode in vnodes] == [[0, 1], [2, 3]]
+    assert [vnode["node"] for vnode in vnodes] in pnodes
     assert_runs(host, 4)
 
 

@@ -230,6 +230,7 @@ class TestLasting:
         assert len({vnode["node"] for vnode in vnodes}) == pnodes
         assert xl.settled(smaller, 1).of(1).local > 0.9
 
+    @pytest.mark.slow
     def test_a_saved_config_that_has_both_kinds_of_vnuma_restores(self, host):
         """libxl drops a layout that it may choose afresh, and must not read it afterwards."""
         xl.create(host, 1, **WIDE | {"vnuma": BY_HAND})

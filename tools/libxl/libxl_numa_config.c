@@ -234,6 +234,32 @@ static const char *strict_refusal(libxl__gc *gc,
                      free_kb / 1024);
 }
 
+static const char *pnode_refusal(libxl__gc *gc,
+                                 const libxl_domain_build_info *info,
+                                 const numa_host *host)
+{
+    uint64_t need_kb, free_kb;
+    int i, node;
+
+    /* A domain that is restored with a balloon needs less than their sizes. */
+    if (info->target_memkb < info->max_memkb)
+        return NULL;
+
+    numa_for_each_node(node, numa_present(host)) {
+        for (need_kb = i = 0; i < info->num_vnuma_nodes; i++)
+            if (info->vnuma_nodes[i].pnode == node)
+                need_kb += info->vnuma_nodes[i].memkb;
+
+        free_kb = numa_free_kb(host, NUMA_NODE(node));
+        if (need_kb > free_kb)
+            return GCSPRINTF("Node memory is strict: %"PRIu64" MiB are needed "
+                             "on pnode %d, which can give %"PRIu64" MiB",
+                             DIV_ROUNDUP(need_kb, 1024), node, free_kb / 1024);
+    }
+
+    return NULL;
+}
+
 /* Xen knows nothing of closed nodes, and would spill to them. */
 static const char *closed_refusal(libxl__gc *gc,
                                   const libxl_domain_build_info *info,
@@ -315,7 +341,8 @@ int libxl__numa_decide(libxl__gc *gc, libxl_domain_config *d_config,
         d->nodes = assign_pnodes(gc, info, host, d->nodes);
 
     if (libxl_domain_config_has_strict_nodes(d_config))
-        d->refusal = strict_refusal(gc, info, host, d->nodes);
+        d->refusal = strict_refusal(gc, info, host, d->nodes) ?:
+                     pnode_refusal(gc, info, host);
 
     if (!d->refusal)
         d->refusal = closed_refusal(gc, info, request, host, d->nodes);

@@ -65,10 +65,10 @@ static int claim(libxl__gc *gc, libxl__numa_wait *wait)
     if (rc) return rc;
 
     /*
-     * A strict domain that is rebooting has had its memory kept for it.  Other
-     * reservations may overlap that memory, but those builds wait for this one.
+     * A domain that is rebooting has had its memory kept for it, and other
+     * reservations may overlap that.  It is never refused.
      */
-    if (d->refusal && !wait->kept.strict) {
+    if (d->refusal && !wait->kept.nodes) {
         LOGD(ERROR, wait->domid, "%s%s", d->refusal, wait->dom0_limit);
         return ERROR_NOMEM;
     }

@@ -11,10 +11,25 @@
 #include "xl.h"
 #include "xl_numa_domain.h"
 
+/* libxl_domain_info() would log an error of its own. */
+static bool exists(uint32_t domid)
+{
+    int nr = 0;
+    libxl_dominfo *list = libxl_list_domain(ctx, &nr);
+    bool found = false;
+    int i;
+
+    for (i = 0; i < nr; i++)
+        found |= list[i].domid == domid;
+
+    libxl_dominfo_list_free(list, nr);
+    return found;
+}
+
 bool look_up_domain(const char *name_or_id, uint32_t *domid_r)
 {
     if (!libxl_domain_qualifier_to_domid(ctx, name_or_id, domid_r) &&
-        libxl_domain_info(ctx, NULL, *domid_r) != ERROR_DOMAIN_NOTFOUND)
+        exists(*domid_r))
         return true;
 
     fprintf(stderr, "%s: no such domain\n", name_or_id);
