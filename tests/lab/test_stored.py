@@ -65,7 +65,9 @@ def test_a_guest_that_the_balancer_must_leave(host):
     assert_runs(host)
 
 
-@pytest.mark.parametrize(("name", "pnodes"), [("vnuma-auto", [[1, 2], [2, 1]]), ("vnuma-by-hand", [[3, 2]])])
+@pytest.mark.parametrize(
+    ("name", "pnodes"), [("vnuma-auto", [[1, 2], [2, 1]]), ("vnuma-by-hand", [[3, 2]])]
+)
 def test_a_guest_with_virtual_nodes(host, name, pnodes):
     assert ("vnuma" in restore(host, f"c173eb5/{name}")) == (name == "vnuma-auto")
 
