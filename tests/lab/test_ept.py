@@ -21,7 +21,7 @@ def test_a_guest_that_writes_all_its_pages_reads_no_wrong_byte(options):
         host.run(xl.create_command(config + 'cmdline = "vmx=1 balloon=1"\n'), timeout=600)
         probe.wait_for_progress(host, 1)
 
-        moved = int(host.run(f"labctl shuttle 1 {MOVES} 1 0", timeout=30 * MOVES))
+        moved = int(host.run(f"labctl shuttle 1 {MOVES} 1 0", timeout=30 * MOVES).split()[0])
 
         report = probe.wait_for_progress(host, 1)
         print(f"{MOVES} moves of {moved / MOVES:.0f} pages; rounds {report.rounds[:2]}")

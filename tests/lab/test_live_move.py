@@ -44,12 +44,13 @@ def writer_survives(host, moves):
     host.run(f"labctl shuttle {domid} 2 2 1")
     before = pages_accounted_for(host, domid)
 
-    moved = int(host.run(f"labctl shuttle {domid} {moves} 2 1", timeout=120 + moves))
+    shuttle = host.run(f"labctl shuttle {domid} {moves} 2 1", timeout=120 + moves)
+    moved, fewest = map(int, shuttle.split())
 
     report = probe.wait_for_progress(host, domid)
-    print(f"{moves} moves of {moved / moves:.0f} pages; rounds {report.rounds[:2]}")
+    print(f"{moves} moves of {moved / moves:.0f} pages, least {fewest}; rounds {report.rounds[:2]}")
     assert report.wrong == 0
-    assert moved > 0.95 * moves * 8 * 256
+    assert fewest > 0.95 * sum(xl.counted_pages(host, "g").values())
     assert pages_accounted_for(host, domid) == before
 
 

@@ -447,10 +447,14 @@ static int move(const long *arg, int nr)
     return libxl_domain_move_to_nodes(ctx, arg[0], &map, true, 0, &report, NULL);
 }
 
-/* DOMID MOVES NODE NODE: back and forth at once.  Prints how many pages moved. */
+/*
+ * DOMID MOVES NODE NODE: back and forth at once.  Prints how many pages moved,
+ * and the fewest that a move left on its target.
+ */
 static int shuttle(const long *arg, int nr)
 {
     unsigned long moved = 0;
+    uint64_t pages[8], fewest = UINT64_MAX;
 
     for ( long i = 0; i < arg[1]; i++ )
     {
@@ -462,12 +466,25 @@ static int shuttle(const long *arg, int nr)
         if ( xc_domain_node_setaffinity(xch, arg[0], nodes) )
             return 1;
 
-        for ( ; op.gfn != XEN_NUMA_MOVE_DONE; moved += op.moved )
-            if ( xc_domain_numa_move(xch, arg[0], &op) )
+        /* As in libxl, a later pass takes a chunk that changed under one. */
+        for ( int pass = 0; pass < 4; pass++ )
+        {
+            for ( op.gfn = 0; op.gfn != XEN_NUMA_MOVE_DONE; moved += op.moved )
+                if ( xc_domain_numa_move(xch, arg[0], &op) )
+                    return 1;
+
+            if ( xc_domain_numa_stats(xch, arg[0], XEN_NUMA_SCOPE_PAGES, 0,
+                                      pages, 8) < 0 )
                 return 1;
+            if ( pages[arg[3 - i % 2]] < 32 )
+                break;
+        }
+
+        if ( pages[arg[2 + i % 2]] < fewest )
+            fewest = pages[arg[2 + i % 2]];
     }
 
-    printf("%lu\n", moved);
+    printf("%lu %lu\n", moved, fewest);
 
     return 0;
 }
