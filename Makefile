@@ -48,7 +48,7 @@ test: packages ## run the tests [ARGS='-k pool']
 test-slow: ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
-bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|hosts|placement|balance|move|wide ACCEL=kvm]
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|servers|planner|hosts|placement|balance|move|wide|scale ACCEL=kvm]
 	$(install) $(TESTING) $(BOOTING)
 	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') \
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)
@@ -62,7 +62,7 @@ fuzz: packages ## libFuzzer on the parser of node lists, for a minute
 	$(install) clang libclang-rt-dev
 	@mkdir -p build/fuzz/corpus
 	$(LAB) clang -g -O1 -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-Itools/xl tests/unit/fuzz_nodelist.c tools/xl/xl_nodelist.c -o build/fuzz/nodelist
+		-Itools/xl tests/unit/fuzz_nodelist.c tools/xl/numa/nodelist.c -o build/fuzz/nodelist
 	$(LAB) env -C build/fuzz ./nodelist -max_total_time=60 -max_len=200 -verbosity=0 -print_final_stats=1 corpus
 
 lint: packages ## ruff, mypy and shellcheck
@@ -74,7 +74,7 @@ lint: packages ## ruff, mypy and shellcheck
 	$(LAB) $(VENV)/bin/mypy
 	$(LAB) shellcheck $$(git grep -lE '^#!/(bin/sh|usr/bin/env bash)')
 
-build: packages ## an install tree in build/FLAVOUR/dist [FLAVOUR=patched|stock|debug]
+build: packages ## an install tree in build/FLAVOUR/dist [FLAVOUR=patched|stock|debug|first]
 	@$(PYTHON) -m scripts.build '$(FLAVOUR)'
 
 deb: machine ## Debian 13's newest Xen packages with the series, in build/deb
@@ -100,7 +100,7 @@ tree: packages ## Xen with a commit a patch, in build/tree [PART=libvirt]
 export: ## store the commits of build/tree as the series [PART=libvirt]
 	@$(PYTHON) -m scripts.tree export '$(PART)'
 
-series: packages ## the series as mail, in build/series [PART=affinity|fixes|move|libvirt]
+series: packages ## the series as mail, in build/series [PART=affinity|fixes|planner|placement|move|libvirt]
 	@$(PYTHON) -m scripts.mail '$(PART)'
 
 check-series: packages ## build each patch and part, then with the option off, XSM, the shim and Arm64 [PART= FROM=1]
@@ -112,5 +112,5 @@ check-release: packages ## check that what the last release's docs show, and wha
 	@$(PYTHON) -m pytest -m 'release or stored' $(ARGS)
 
 clean: ## remove what was compiled; keeps downloads, results, build/debian13 and build/tree
-	rm -rf build/patched build/stock build/debug build/ubsan build/check build/fuzz build/lab build/sim \
+	rm -rf build/patched build/stock build/debug build/ubsan build/first build/check build/fuzz build/lab build/sim \
 		build/libvirt-driver

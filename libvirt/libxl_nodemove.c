@@ -14,10 +14,10 @@
 
 #define VIR_FROM_THIS VIR_FROM_LIBXL
 
-#ifdef LIBXL_HAVE_NUMA_MOVE_CHECK
+#ifdef LIBXL_HAVE_NUMA_MOVE
 /* The libxl that is loaded may lack functions that its headers declared. */
 # pragma weak libxl_domain_check_move
-# pragma weak libxl_domain_choose_nodeaffinity
+# pragma weak libxl_domain_choose_nodes
 # pragma weak libxl_domain_move_to_nodes
 # pragma weak libxl_numa_reason_to_string
 
@@ -78,7 +78,7 @@ libxlDomainMove(virDomainObj *vm,
 
     /* If no page had to move, libxl has not taken the nodes as chosen. */
     if (rc == 0)
-        rc = libxl_domain_choose_nodeaffinity(ctx, domid, nodemap, true);
+        rc = libxl_domain_choose_nodes(ctx, domid, nodemap, true);
     virObjectLock(vm);
 
     if (rc || report.no_room_memkb) {
@@ -99,7 +99,7 @@ libxlDomainMoveToNodes(virDomainObj *vm G_GNUC_UNUSED,
                        libxl_ctx *ctx G_GNUC_UNUSED,
                        libxl_bitmap *nodemap G_GNUC_UNUSED)
 {
-#ifdef LIBXL_HAVE_NUMA_MOVE_CHECK
+#ifdef LIBXL_HAVE_NUMA_MOVE
     if (libxl_domain_check_move)
         return libxlDomainMove(vm, ctx, nodemap);
 #endif

@@ -19,16 +19,19 @@
 VIR_LOG_INIT("libxl.libxl_numatune");
 
 /* The libxl that is loaded may lack functions that its headers declared. */
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
-# pragma weak libxl_domain_config_has_auto_vnuma
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+# pragma weak libxl_domain_begin_reboot
 # pragma weak libxl_domain_config_set_strict_nodes
-# pragma weak libxl_domain_get_locality
-# pragma weak libxl_domain_get_placement
-# pragma weak libxl_domain_get_vnodes
-# pragma weak libxl_domain_locality_dispose
-# pragma weak libxl_domain_locality_init
-# pragma weak libxl_domain_vnodes_dispose
-# pragma weak libxl_domain_vnodes_init
+# pragma weak libxl_domain_end_reboot
+# pragma weak libxl_domain_get_numa
+# pragma weak libxl_domain_numa_dispose
+# pragma weak libxl_domain_numa_init
+# pragma weak libxl_numa_predict
+# pragma weak libxl_numa_prediction_dispose
+# pragma weak libxl_numa_prediction_init
+
+/* Has a libxl that keeps domains on their nodes been loaded? */
+# define LIBXL_FOLLOWS_NODES (libxl_domain_get_numa != NULL)
 #endif
 
 
@@ -94,18 +97,37 @@ libxlCellIsStrict(virDomainDef *def,
 }
 
 
-/* libxl has one mode for a domain. See libxlCheckStrictCells for a mixture. */
+/* Does libxl have to enforce a strict mode for the domain as a whole? */
 static bool
 libxlIsStrict(virDomainDef *def)
 {
+    return !virDomainNumaGetNodeCount(def->numa) && libxlCellIsStrict(def, 0);
+}
+
+
+static void
+libxlMakeStrict(virDomainDef *def G_GNUC_UNUSED,
+                libxl_ctx *ctx G_GNUC_UNUSED,
+                libxl_domain_config *d_config G_GNUC_UNUSED)
+{
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    uint8_t map[8] = { 0 };
+    libxl_bitmap cells = { sizeof(map), map };
     size_t i;
 
-    for (i = 1; i < virDomainNumaGetNodeCount(def->numa); i++) {
-        if (!libxlCellIsStrict(def, i))
-            return false;
+    if (!LIBXL_FOLLOWS_NODES)
+        return;
+
+    for (i = 0; i < d_config->b_info.num_vnuma_nodes; i++) {
+        if (libxlCellIsStrict(def, i))
+            libxl_bitmap_set(&cells, i);
     }
 
-    return libxlCellIsStrict(def, 0);
+    if (libxlIsStrict(def))
+        libxl_domain_config_set_strict_nodes(ctx, d_config, NULL);
+    else if (!libxl_bitmap_is_empty(&cells))
+        libxl_domain_config_set_strict_nodes(ctx, d_config, &cells);
+#endif
 }
 
 
@@ -135,13 +157,17 @@ static virBitmap *
 libxlChooseCellNodes(virDomainDef *def,
                      size_t *pnodes)
 {
-    g_autofree size_t *cells = g_new0(size_t, VIR_DOMAIN_CPUMASK_LEN);
+    g_autofree size_t *cells = NULL;
     size_t ncells = virDomainNumaGetNodeCount(def->numa);
     virBitmap *used;
     size_t most = 0;
     size_t size;
     size_t i;
 
+    if (!ncells)
+        return NULL;
+
+    cells = g_new0(size_t, VIR_DOMAIN_CPUMASK_LEN);
     for (size = 1; size == 1 || size <= most; size++) {
         for (i = 0; i < ncells; i++) {
             virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
@@ -170,10 +196,10 @@ libxlChooseCellNodes(virDomainDef *def,
 static void
 libxlPlaceCellsAutomatically(libxl_domain_build_info *b_info G_GNUC_UNUSED)
 {
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
     size_t i;
 
-    if (!b_info->num_vnuma_nodes || !libxl_domain_config_has_auto_vnuma ||
+    if (!b_info->num_vnuma_nodes || !LIBXL_FOLLOWS_NODES ||
         !libxl_defbool_is_default(b_info->numa_placement))
         return;
 
@@ -228,11 +254,7 @@ libxlMakeNumaTune(virDomainDef *def,
         libxlPlaceCellsAutomatically(b_info);
     }
 
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
-    if (libxlIsStrict(def) && libxl_domain_config_set_strict_nodes)
-        libxl_domain_config_set_strict_nodes(ctx, d_config);
-#endif
-
+    libxlMakeStrict(def, ctx, d_config);
     return 0;
 }
 
@@ -241,13 +263,12 @@ libxlMakeNumaTune(virDomainDef *def,
 int
 libxlCheckNumaMode(virDomainDef *def)
 {
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
-    if (libxl_domain_config_set_strict_nodes)
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    if (LIBXL_FOLLOWS_NODES)
         return 0;
 #endif
 
-    if (!libxlIsStrict(def) || virDomainNumaGetNodeCount(def->numa) ||
-        virDomainNumatuneHasPlacementAuto(def->numa))
+    if (!libxlIsStrict(def) || virDomainNumatuneHasPlacementAuto(def->numa))
         return 0;
 
     virReportError(VIR_ERR_CONFIG_UNSUPPORTED,
@@ -257,42 +278,53 @@ libxlCheckNumaMode(virDomainDef *def)
 }
 
 
-/* Fails if a strict cell of a domain that is newly built has spilled. */
-int
-libxlCheckStrictCells(virDomainDef *def G_GNUC_UNUSED,
-                      libxl_ctx *ctx G_GNUC_UNUSED)
+/* After a creation has failed, this reports why, if it was for NUMA nodes. */
+void
+libxlReportNumaRefusal(libxl_ctx *ctx G_GNUC_UNUSED,
+                       libxl_domain_config *d_config G_GNUC_UNUSED)
 {
-    int ret = 0;
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
-    libxl_domain_vnodes list;
-    size_t i;
-    size_t node;
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    libxl_numa_prediction prediction;
 
-    if (!libxl_domain_get_vnodes)
-        return 0;
+    if (!LIBXL_FOLLOWS_NODES)
+        return;
 
-    libxl_domain_vnodes_init(&list);
-    ignore_value(libxl_domain_get_vnodes(ctx, def->id, &list));
-
-    for (i = 0; i < list.num_vnodes; i++) {
-        virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
-
-        if (!own || !libxlCellIsStrict(def, i))
-            continue;
-
-        for (node = 0; node < list.vnodes[i].num_memkb && !ret; node++) {
-            if (list.vnodes[i].memkb[node] && !virBitmapIsBitSet(own, node)) {
-                virReportError(VIR_ERR_OPERATION_FAILED,
-                               _("cell %1$zu of domain '%2$s' is strict, and its NUMA node has too little free memory"),
-                               i, def->name);
-                ret = -1;
-            }
-        }
-    }
-
-    libxl_domain_vnodes_dispose(&list);
+    libxl_numa_prediction_init(&prediction);
+    if (libxl_numa_predict(ctx, d_config, &prediction) == 0 && prediction.refusal)
+        virReportError(VIR_ERR_OPERATION_FAILED,
+                       _("libxenlight failed to create domain '%1$s': %2$s"),
+                       d_config->c_info.name, prediction.refusal);
+    libxl_numa_prediction_dispose(&prediction);
 #endif
-    return ret;
+}
+
+
+/* Has libxl keep the domain's memory for it, and not refuse to build it. */
+void
+libxlBeginReboot(virDomainDef *def G_GNUC_UNUSED,
+                 libxl_ctx *ctx G_GNUC_UNUSED)
+{
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    libxl_uuid uuid;
+
+    memcpy(libxl_uuid_bytearray(&uuid), def->uuid, VIR_UUID_BUFLEN);
+    if (LIBXL_FOLLOWS_NODES && libxl_domain_begin_reboot(ctx, def->id, &uuid))
+        VIR_WARN("Failed to keep the memory of domain '%s'", def->name);
+#endif
+}
+
+
+void
+libxlEndReboot(virDomainDef *def G_GNUC_UNUSED,
+               libxl_ctx *ctx G_GNUC_UNUSED)
+{
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    libxl_uuid uuid;
+
+    memcpy(libxl_uuid_bytearray(&uuid), def->uuid, VIR_UUID_BUFLEN);
+    if (LIBXL_FOLLOWS_NODES)
+        libxl_domain_end_reboot(ctx, &uuid);
+#endif
 }
 
 
@@ -338,6 +370,39 @@ libxlSetNumaTune(virDomainDef *def,
 }
 
 
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+static void
+libxlTakeNodes(virDomainDef *def,
+               const libxl_domain_numa *numa)
+{
+    g_autoptr(virBitmap) nodeset = virBitmapNewData(numa->nodemap.map,
+                                                    numa->nodemap.size);
+    size_t ncells = virDomainNumaGetNodeCount(def->numa);
+    g_autofree size_t *pnodes = g_new0(size_t, ncells);
+    g_autoptr(virBitmap) used = NULL;
+    size_t i;
+
+    /* Leave the cells' nodesets as they are, if they give these nodes. */
+    for (i = 0; i < ncells; i++)
+        pnodes[i] = i;
+    used = libxlChooseCellNodes(def, pnodes);
+
+    if (!virBitmapEqual(used, nodeset))
+        ignore_value(libxlSetNumaTune(def, -1, nodeset));
+
+    for (i = 0; i < ncells && i < numa->num_vnodes; i++) {
+        virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);
+
+        if (virDomainNumatuneNodeSpecified(def->numa, i) &&
+            !virBitmapIsBitSet(own, numa->vnodes[i].pnode)) {
+            virBitmapClearAll(own);
+            virBitmapSetBitExpand(own, numa->vnodes[i].pnode);
+        }
+    }
+}
+#endif
+
+
 /*
  * Another tool, such as xl, may have chosen nodes for the domain by hand, or
  * made it automatic again. This puts that into the live definition @def. If
@@ -348,44 +413,27 @@ void
 libxlRefreshNumaTune(virDomainDef *def G_GNUC_UNUSED,
                      libxl_ctx *ctx G_GNUC_UNUSED)
 {
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
-    libxl_numa_placement_kind kind;
-    libxl_domain_locality locality;
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    libxl_domain_numa numa;
+    bool automatic;
 
-    if (!libxl_domain_get_placement ||
-        libxl_domain_get_placement(ctx, def->id, &kind) != 0)
+    if (!LIBXL_FOLLOWS_NODES)
         return;
 
-    if (kind == LIBXL_NUMA_PLACEMENT_KIND_AUTO &&
-        !virDomainNumatuneHasPerNodeBinding(def->numa)) {
+    libxl_domain_numa_init(&numa);
+    if (libxl_domain_get_numa(ctx, def->id, &numa) != 0 || !numa.has_figures)
+        numa.placement = LIBXL_NUMA_PLACEMENT_KIND_NONE;
+    automatic = numa.placement == LIBXL_NUMA_PLACEMENT_KIND_AUTO;
+
+    if (automatic && !virDomainNumatuneHasPerNodeBinding(def->numa)) {
         if (virDomainNumatuneGetNodeset(def->numa, NULL, -1))
             ignore_value(virDomainNumatuneSet(def->numa, false,
                                               VIR_DOMAIN_NUMATUNE_PLACEMENT_AUTO,
                                               -1, NULL));
-        return;
+    } else if (automatic || numa.placement == LIBXL_NUMA_PLACEMENT_KIND_HAND) {
+        libxlTakeNodes(def, &numa);
     }
 
-    libxl_domain_locality_init(&locality);
-
-    if ((kind == LIBXL_NUMA_PLACEMENT_KIND_HAND ||
-         kind == LIBXL_NUMA_PLACEMENT_KIND_AUTO) &&
-        libxl_domain_get_locality(ctx, def->id, &locality) == 0) {
-        g_autoptr(virBitmap) nodeset = virBitmapNewData(locality.nodemap.map,
-                                                        locality.nodemap.size);
-        size_t ncells = virDomainNumaGetNodeCount(def->numa);
-        g_autofree size_t *pnodes = g_new0(size_t, ncells);
-        g_autoptr(virBitmap) used = NULL;
-        size_t i;
-
-        /* Leave the cells' nodesets as they are, if they give these nodes. */
-        for (i = 0; i < ncells; i++)
-            pnodes[i] = i;
-        used = libxlChooseCellNodes(def, pnodes);
-
-        if (!virBitmapEqual(used, nodeset))
-            ignore_value(libxlSetNumaTune(def, -1, nodeset));
-    }
-
-    libxl_domain_locality_dispose(&locality);
+    libxl_domain_numa_dispose(&numa);
 #endif
 }

@@ -26,9 +26,17 @@ libxlMakeNumaTune(virDomainDef *def,
 int
 libxlCheckNumaMode(virDomainDef *def);
 
-int
-libxlCheckStrictCells(virDomainDef *def,
-                      libxl_ctx *ctx);
+void
+libxlReportNumaRefusal(libxl_ctx *ctx,
+                       libxl_domain_config *d_config);
+
+void
+libxlBeginReboot(virDomainDef *def,
+                 libxl_ctx *ctx);
+
+void
+libxlEndReboot(virDomainDef *def,
+               libxl_ctx *ctx);
 
 bool
 libxlNumaModeSuitsCells(virDomainDef *def,

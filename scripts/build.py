@@ -37,6 +37,7 @@ KCONFIG_OF = {
     "patched": ["CONFIG_DEBUG=n"],
     "stock": ["CONFIG_DEBUG=n"],
     "debug": KCONFIG_DEBUG,
+    "first": ["CONFIG_DEBUG=n"],  # the first part alone
     "ubsan": [*KCONFIG_DEBUG, "CONFIG_UBSAN=y"],
 }
 # In build order.
@@ -99,7 +100,10 @@ def _unpack(flavour: str) -> str:
     tree = Tree()
     tree.update()
     base = tree.git("rev-parse", f"{BASE}^{{tree}}").strip()
-    wanted = base if flavour == "stock" else tree.snapshot()
+    if flavour == "first":
+        wanted = tree.alone("affinity")
+    else:
+        wanted = base if flavour == "stock" else tree.snapshot()
 
     home = BUILD / flavour
     recipe = f"{base} {BUILD} {CONFIGURE} {TOOLS}"

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from scripts.common import BUILD, Failure, locked, run, say, step
 
-PINNED_VERSION = "4.20.4+63-g7abfd2bce2-0+deb13u1"
-PINNED_SHA256 = "5142c1e5f9b952953caef4f732bbaef97097ac3ba736c600ab56ee2e512e42dc"
+PINNED_VERSION = "4.20.5+48-g22126b6311-0+deb13u1"
+PINNED_SHA256 = "64b28e17e18cf4b8758b4d5460d04843a710587ef429cd8c724acba337c7b42f"
 # Xen's major and minor version, as in the names of Debian's packages and folders.
 XEN_BRANCH = ".".join(PINNED_VERSION.split(".")[:2])
 DOWNLOADS = BUILD / "downloads"

@@ -5,9 +5,13 @@ in the order in which they apply. libvirt's series is kept in the same way, with
 
 A patch file is a commit message, a line `---`, a line `Adds: PATH` for each of our files that
 the patch brings, a line `Removes: PATH` for each of Xen's that it deletes, and then its diff of
-Xen's own files and of those that an earlier part has added.
+the files that were there before it.
+
+One of our files is stored as it is compiled, after the last patch. The patch that adds it brings
+it without the hunks of later patches.
 """
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,3 +113,5 @@ def store(root: Path, series: list[Patch], index: str = "series") -> None:
     listing.write_text("".join(f"{patch.name}\n" for patch in series))
     for path in stale:
         path.unlink()
+        if not any(path.parent.iterdir()):
+            os.removedirs(path.parent)

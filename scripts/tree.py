@@ -79,14 +79,14 @@ class Tree:
 
     def alone(self, part: str) -> str:
         """A git tree with this part, and only what its cover letter says that it needs."""
-        needs = {
-            "fixes": self.git("log", "--format=%P", "--diff-filter=A", "--", FIRST_FILE).strip(),
-            "move": self.commits("affinity")[-1],
-        }
+        commits = self.commits(part)
+        if part != "fixes":
+            return self.git("rev-parse", f"{commits[-1]}^{{tree}}").strip()
+        first_fixes = self.git("log", "--format=%P", "--diff-filter=A", "--", FIRST_FILE).strip()
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            self.git("read-tree", needs.get(part, BASE), **index)
-            for commit in self.commits(part):
+            self.git("read-tree", first_fixes, **index)
+            for commit in commits:
                 diff = self.git("diff", "--binary", "--full-index", f"{commit}^", commit)
                 self.git("apply", "--cached", "--3way", stdin=diff, **index)
             return self.git("write-tree", **index).strip()
@@ -138,7 +138,7 @@ class Tree:
                 "the stored series has changed since `make tree`, and exporting would undo that"
             )
         series = [
-            self._as_patch(part, commits[0], commit)
+            self._as_patch(part, commit)
             for part, commits in self.parts().items()
             for commit in commits
         ]
@@ -183,6 +183,7 @@ class Tree:
 
     def _apply(self, series: list[Patch]) -> None:
         self.git("checkout", "--quiet", "-B", BRANCH, BASE)
+        arriving = self._as_added(series)
         part = ""
         for patch in series:
             if patch.part != part:
@@ -197,30 +198,45 @@ class Tree:
             for file in patch.files:
                 target = self.path / patches.path_in_xen(file.path)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_text(file.text)
+                target.write_text(arriving[file.path])
                 target.chmod(0o755 if file.executable else 0o644)
                 self.git("add", "--force", target)
             self.git("commit", "--quiet", "--allow-empty", "--file=-", stdin=patch.message)
 
-    def _as_patch(self, part: str, first: str, commit: str) -> Patch:
-        """`first` is the part's first commit. A patch may put hooks in an earlier part's files."""
+    def _as_added(self, series: list[Patch]) -> dict[str, str]:
+        """The text of each of our files as its patch adds it, with the later patches undone."""
+        ours = {patches.path_in_xen(file.path): file for patch in series for file in patch.files}
+        with tempfile.TemporaryDirectory() as scratch:
+            for path, file in ours.items():
+                Path(scratch, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, path).write_text(file.text)
+            for patch in reversed(series):
+                changed = [path for path in ours if f"\n+++ b/{path}\n" in patch.diff]
+                if not changed:
+                    continue
+                try:
+                    run(
+                        "git", "apply", "--reverse", *(f"--include={path}" for path in changed),
+                        cwd=Path(scratch), env=PLAIN_GIT, stdin=patch.diff,
+                    )  # fmt: skip
+                except Failure as failure:
+                    raise Failure(
+                        f"an edit overlaps the lines that patches/{patch.name} changes. "
+                        f"Make that edit in {self.path}, and export it: {failure}"
+                    ) from failure
+            return {file.path: Path(scratch, path).read_text() for path, file in ours.items()}
+
+    def _as_patch(self, part: str, commit: str) -> Patch:
         message = self.git("log", "-1", "--format=%B", commit).strip()
         subject = message.partition("\n")[0]
         if "\n---\n" in f"{message}\n":
             raise Failure(f'the message of "{subject}" has a line `---`, where `git am` would cut')
         diff = ("diff", "--no-renames", "--binary", f"{commit}^", commit)
-        added = ("diff", "--name-only", "--diff-filter=A", f"{first}^", f"{commit}^")
-        ours = set(self.git(*added).split())
-        if again := ours & set(self.git(*diff, "--name-only").split()):
-            raise Failure(
-                f'"{subject}" changes {min(again)}, which an earlier patch of its part adds. '
-                "A new file arrives whole: fold the change into that patch."
-            )
         files = tuple(
             File(
                 patches.path_in_repository(path),
-                self.git("show", f"{commit}:{path}"),
-                self.git("ls-tree", commit, path).startswith("100755"),
+                self.git("show", f"HEAD:{path}"),
+                self.git("ls-tree", "HEAD", path).startswith("100755"),
             )
             for path in self.git(*diff, "--name-only", "--diff-filter=A").split()
         )

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from scripts.common import BUILD
+from tests.common.shapes import SHAPES
 from tests.lab.host import PANIC, boot
 from tests.lab.qemu import Machine
-from tests.lab.shapes import SHAPES
 
 HOSTS_KEPT = 3
 

@@ -12,28 +12,28 @@ from itertools import chain
 from pathlib import Path
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import (
-    balance_policy,
-    balancing,
-    bursty,
-    moving,
-    nested,
-    overhead,
-    placement,
-    random_hosts,
-    report,
-    simulated,
-    stored,
-    wide,
-)
-from tests.bench.cases import CASES, MODES, SCHEDULERS, Case
-from tests.bench.measured import measure
-from tests.bench.results import FORMAT, RUNS
+from tests.bench import balancing, moving, nested, report, scale, stored, wide
+from tests.common import balance_policy, placement
+from tests.common.cases import CASES, MODES, SCHEDULERS, Case
+from tests.common.results import FORMAT, RUNS
 from tests.lab import hardware
+from tests.lab.measured import measure
 from tests.lab.qemu import Machine
+from tests.sim import bursty, large, overhead, random_hosts, servers, simulated
 from tests.sim.program import program
 
-PARTS = ("lab", "sim", "hosts", "placement", "balance", "move", "wide")
+PARTS = (
+    "lab",
+    "sim",
+    "servers",
+    "planner",
+    "hosts",
+    "placement",
+    "balance",
+    "move",
+    "wide",
+    "scale",
+)
 OPTIONS = {
     "credit": ("",),
     "credit2": ("", *(f"credit2_runqueue={each}" for each in ("cpu", "core", "node", "all"))),
@@ -71,15 +71,17 @@ def write(folder: Path, part: str, missed: Sequence[str] | None, **data: object)
     print(text, flush=True)
 
 
-def build_hosts() -> None:
+def build_hosts(ours: str = "patched") -> None:
     """First of all, as a compiler would starve the lab."""
-    for flavour in ("stock", "patched"):
+    for flavour in ("stock", ours):
         Machine(xen=flavour, tools=flavour).images()
 
 
-def in_lab(cases: list[Case], scheds: Sequence[str], seconds: float, folder: Path) -> None:
-    build_hosts()
-    runs = (result for sched in scheds for result in measure(cases, sched, RUNS, seconds))
+def in_lab(
+    cases: list[Case], scheds: Sequence[str], seconds: float, flavour: str, folder: Path
+) -> None:
+    build_hosts(flavour)
+    runs = (result for sched in scheds for result in measure(cases, sched, RUNS, seconds, flavour))
     results = list(progress("Real Xen", runs, len(cases) * len(scheds) * len(RUNS)))
     write(folder, "lab", report.all_misses(results), results=results)
     report.plot(results, folder / "lab.png")
@@ -129,6 +131,23 @@ def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None
     write(folder, "sim", missed, results=results, **costs)
 
 
+def with_servers(scheds: Sequence[str], folder: Path) -> None:
+    program("stock")
+    program("patched")
+    jobs = [(name, sched) for name in servers.LOADS for sched in scheds]
+    contests = in_parallel("Servers' loads", servers.contest, jobs)
+    write(folder, "servers", flat(map(servers.misses, contests)), contests=contests)
+
+
+def of_the_planner(scheds: Sequence[str], folder: Path) -> None:
+    for flavour in ("stock", "patched"):
+        program(flavour)
+        program(flavour, large=True)
+    costs = flat(in_parallel("The planner", large.costs, [(sched,) for sched in scheds]))
+    missed = [f"{c.name}: {c.ours:.0f}" for c in costs if c.ratio > c.limit]
+    write(folder, "planner", missed, planner=costs)
+
+
 def on_random_hosts(scheds: Sequence[str], seeds: range, folder: Path) -> None:
     program("stock")
     program("patched")
@@ -174,6 +193,12 @@ def with_wide_guests(scheds: Sequence[str], folder: Path) -> None:
     write(folder, "wide", list(wide.misses(figures)), wide=figures)
 
 
+def with_many_guests(folder: Path) -> None:
+    build_hosts()
+    timings = scale.measure()
+    write(folder, "scale", list(scale.misses(timings)), scale=timings)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--case", default="*", help="names or patterns with *, with commas between")
@@ -183,6 +208,9 @@ def main() -> None:
     parser.add_argument("--hosts", type=int, default=random_hosts.HOSTS, help="how many of them")
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
+    parser.add_argument(
+        "--flavour", choices=("patched", "first"), default="patched", help="for lab"
+    )
     parser.add_argument("--out", type=Path, default=BUILD / "bench")
     parser.add_argument("--show", type=Path, help="only print the tables of a stored JSON file")
     args = parser.parse_args()
@@ -204,10 +232,14 @@ def main() -> None:
         under_kvm(scheds, args.out)
         return
     if args.part in (None, "lab"):
-        in_lab(cases, scheds, args.seconds, args.out)
+        in_lab(cases, scheds, args.seconds, args.flavour, args.out)
     if args.part in (None, "sim"):
         in_simulator(cases, scheds, args.out)
     everything = not args.part and args.case == "*"
+    if everything or args.part == "servers":
+        with_servers(scheds, args.out)
+    if everything or args.part == "planner":
+        of_the_planner(scheds, args.out)
     if everything or args.part == "hosts":
         on_random_hosts(scheds, range(args.first_seed, args.first_seed + args.hosts), args.out)
     if everything or args.part == "placement":
@@ -218,6 +250,8 @@ def main() -> None:
         with_moves(args.out)
     if everything or args.part == "wide":
         with_wide_guests(scheds, args.out)
+    if everything or args.part == "scale":
+        with_many_guests(args.out)
     say(f"The results are in {args.out}. Throughput is modelled: see docs/benchmark.md")
 
 

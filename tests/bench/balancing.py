@@ -9,12 +9,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from scripts.common import Failure
-from tests.bench.cases import MODES, TWO
-from tests.bench.measured import SETTLE_SECONDS, STARVED, CoreUse
+from tests.common.cases import MODES, TWO
+from tests.common.shapes import SHAPES, Shape
 from tests.lab import xl
 from tests.lab.host import Host, boot
+from tests.lab.measured import SETTLE_SECONDS, STARVED, CoreUse
 from tests.lab.qemu import Machine
-from tests.lab.shapes import SHAPES, Shape
 
 MIB = 64
 ROUNDS = 3

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from scripts.common import say
-from tests.bench.cases import TWO
+from tests.common.cases import TWO
 from tests.lab import probe, xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine
@@ -34,8 +34,8 @@ Figures = Iterator[tuple[str, float]]
 @dataclass(frozen=True)
 class Figure:
     name: str
-    release: float | None
     ours: float
+    release: float | None = None  # of the release before, in results that c173eb5 stored
 
 
 class Window(NamedTuple):
@@ -230,7 +230,7 @@ def _announced(figures: Figures) -> Figures:
 
 
 def measure() -> list[Figure]:
-    return [Figure(name, None, value) for name, value in _announced(_figures())]
+    return [Figure(name, value) for name, value in _announced(_figures())]
 
 
 def misses(figures: Sequence[Figure]) -> Iterator[str]:
@@ -241,7 +241,6 @@ def misses(figures: Sequence[Figure]) -> Iterator[str]:
             "disk throughput": 0.8,
             "network throughput": 0.8,
             "a bystander's": 0.95,
-            "MiB/s": (figure.release or 0) / 4,
         }
         most = {
             "stall,": ours.get(figure.name.replace("stall", "copying 4 MiB"), 0),

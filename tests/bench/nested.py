@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tests.bench.cases import MODES
+from tests.common.cases import MODES
 from tests.lab import xl
 from tests.lab.hardware import LEAST_BLOCK_MIB, Binding, guest_mib
 from tests.lab.host import Host, boot

@@ -8,11 +8,12 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from tests.bench.balancing import STEP_SECONDS, Crowded, Shifting
-from tests.bench.cases import CASES, MODES
 from tests.bench.nested import WORKLOADS, Score
-from tests.bench.overhead import Comparison
-from tests.bench.random_hosts import Summary
-from tests.bench.results import RUNS, Result, misses
+from tests.common.cases import CASES, MODES
+from tests.common.results import RUNS, Result, misses
+from tests.sim.overhead import Comparison
+from tests.sim.random_hosts import Summary
+from tests.sim.servers import Contest
 
 TITLES = {"none": "no affinity", "pinned": "pinned", "stock": "stock", "ours": "this series"}
 COLOURS = {"none": "#b0b0b0", "pinned": "#5b8db8", "stock": "#e0a030", "ours": "#1a7f4b"}
@@ -130,6 +131,24 @@ def comparisons(what: str, rows: Sequence[Comparison]) -> str:
     return table([what, "stock", "this series", "ratio"], cells)
 
 
+def contests(rows: Sequence[Contest]) -> str:
+    def both(c: Contest, figure: str, form: str) -> str:
+        return ", ".join(format(getattr(side, figure), form) for side in (c.stock, c.ours))
+
+    cells = [
+        [
+            c.name,
+            c.sched,
+            both(c, "work", ".2f"),
+            both(c, "local", ".0%"),
+            both(c, "latency", ".0f"),
+        ]
+        for c in rows
+    ]
+    header = ["stock, this series", "", "modelled work, cores", "local", "wake latency, µs"]
+    return "### Servers' loads\n\n" + table(header, cells)
+
+
 def random_hosts(summaries: Sequence[Summary]) -> str:
     work = [
         [s.sched, name, *(f"{ratio:.3f}" for ratio in ratios)]
@@ -137,12 +156,14 @@ def random_hosts(summaries: Sequence[Summary]) -> str:
         for name, ratios in s.work.items()
     ]
     over = [
-        [s.sched, name, f"{n} of {of}"] for s in summaries for name, (n, of) in s.over_limit.items()
+        [s.sched, name, f"{n} of {of}", "".join(map(str, control))]
+        for s in summaries
+        for name, (n, of, *control) in s.over_limit.items()
     ]
     return (
         "### Random hosts\n\n"
         + table(["", "modelled work, relative to", "least", "median", "most"], work)
-        + table(["", "figure, and its limit", "hosts over the limit"], over)
+        + table(["", "figure, and its limit", "hosts over the limit", "in the control"], over)
     )
 
 

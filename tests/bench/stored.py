@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from scripts.common import Failure
-from tests.bench import report, wide
+from tests.bench import report, scale, wide
 from tests.bench.balancing import Crowded, Shifting
-from tests.bench.figures import Figures
 from tests.bench.moving import Figure
 from tests.bench.nested import Score
-from tests.bench.overhead import Comparison
-from tests.bench.random_hosts import Summary
-from tests.bench.results import FORMAT, Result
+from tests.common.figures import Figures
+from tests.common.results import FORMAT, Result
+from tests.sim.overhead import Comparison
+from tests.sim.random_hosts import Summary
+from tests.sim.servers import Contest, Medians
 
 
 def _result(windows: list[Any], overall: Any, **names: str) -> Result:
@@ -24,6 +25,10 @@ def _result(windows: list[Any], overall: Any, **names: str) -> Result:
     )
 
 
+def _contest(stock: Any, ours: Any, **names: str) -> Contest:
+    return Contest(**names, stock=Medians(**stock), ours=Medians(**ours))
+
+
 # The keys that hold a list of records, and what makes one.
 RECORDS: dict[str, Callable[..., object]] = {
     "results": _result,
@@ -32,11 +37,14 @@ RECORDS: dict[str, Callable[..., object]] = {
     "moves": Comparison,
     "sharing": Comparison,
     "summaries": Summary,
+    "contests": _contest,
+    "planner": Comparison,
     "crowded": Crowded,
     "shifting": Shifting,
     "scores": Score,
     "moving": Figure,
     "wide": wide.Figure,
+    "scale": scale.Timing,
 }
 
 
@@ -65,6 +73,11 @@ def tables(data: dict[str, Any]) -> str:
         text += report.comparisons("in 1,000 decisions", data["sharing"])
     if "summaries" in data:
         text += report.random_hosts(data["summaries"])
+    if "contests" in data:
+        text += report.contests(data["contests"])
+    if "planner" in data:
+        rows = [[c.name, f"{c.ours:.0f}", f"{c.stock * c.limit:.0f}"] for c in data["planner"]]
+        text += "### The planner's cost\n\n" + report.table(["", "this series", "limit"], rows)
     if "scores" in data:
         text += report.scores(data["scores"])
     if "milliseconds" in data:
@@ -73,10 +86,14 @@ def tables(data: dict[str, Any]) -> str:
         text += report.table(["nodes", "slowest, ms"], rows)
     if "moving" in data:
         rows = [
-            [each.name, "-" if each.release is None else f"{each.release:.2f}", f"{each.ours:.2f}"]
+            [each.name, f"{each.ours:.2f}" + (f" (was {each.release:.2f})" if each.release else "")]
             for each in data["moving"]
         ]
-        text += "### Moving memory\n\n" + report.table(["", "last release", "the series"], rows)
+        text += "### Moving memory\n\n" + report.table(["", "the series"], rows)
+    if "scale" in data:
+        rows = [[t.command, f"{t.few:.2f}", f"{t.many:.2f}"] for t in data["scale"]]
+        heads = ["seconds", f"{scale.FEW} guests", f"{scale.MANY} guests"]
+        text += "### Many guests\n\n" + report.table(heads, rows)
     if "wide" in data:
         rows = [[each.sched, each.case, each.name, f"{each.value:.3f}"] for each in data["wide"]]
         text += "### Wide guests\n\n" + report.table(["scheduler", "guest", "", ""], rows)

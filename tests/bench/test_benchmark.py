@@ -7,11 +7,13 @@ from dataclasses import asdict, replace
 import pytest
 
 from scripts.common import ROOT, run
-from tests.bench import measured, overhead, stored
-from tests.bench.cases import CASES
-from tests.bench.figures import Figures, fair_shares, figures
-from tests.bench.results import RUNS, Result, misses
-from tests.busy import busy_cores
+from tests.bench import stored, wide
+from tests.common.busy import busy_cores
+from tests.common.cases import CASES
+from tests.common.figures import Figures, fair_shares, figures
+from tests.common.results import RUNS, Result, misses
+from tests.lab import measured
+from tests.sim import overhead
 
 BY_NAME = {case.name: case for case in CASES}
 
@@ -69,7 +71,7 @@ def test_one_case_runs_alone(tmp_path):
 def test_instructions_are_counted_for_xens_functions_alone():
     costs = overhead.profile(overhead.scaled_case(16, "busy"), "credit", "ours", "patched")
 
-    assert costs["plan_nodes"] > 10
+    assert costs["plan_decide"] > 10
     assert "pcpu" not in costs
     assert 500 < sum(costs.values()) < 10_000
 
@@ -81,3 +83,12 @@ def test_results_that_a_release_stored_load_whole(release):
 
     assert json.loads(json.dumps(stored.load(path), default=asdict)) == json.loads(path.read_text())
     assert "even-2" in run(sys.executable, "-m", "tests.bench", "--show", path, cwd=ROOT)
+
+
+@pytest.mark.slow
+def test_linux_sees_a_wide_layout_and_its_bound_pages_are_on_those_nodes(lab):
+    extras, settings = wide.LINUX["PVH"]
+
+    figures = dict(wide.linux(lab("crossed", extras=extras), settings))
+
+    assert (figures["has the layout"], figures["pages on the node"]) == (True, 1)

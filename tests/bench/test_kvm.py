@@ -10,9 +10,9 @@ import pytest
 from scripts.common import Failure
 from tests.bench import nested, report, stored
 from tests.bench.__main__ import write
-from tests.bench.cases import MODES
+from tests.common.cases import MODES
+from tests.common.shapes import SHAPES
 from tests.lab import hardware, qemu
-from tests.lab.shapes import SHAPES
 
 ALL = set(range(256))
 # Node: its CPUs, GiB free and distances. CPU n and CPU n + 48 are threads of one core.

@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 from scripts.common import say
-from tests.bench.cases import CROSSED, EIGHT, TWO
+from tests.common.cases import CROSSED, EIGHT, TWO
 from tests.lab import xl
 from tests.lab.host import Host, boot
 from tests.lab.qemu import Machine

@@ -4,12 +4,12 @@ import re
 
 from scripts.common import Failure, command_line, say, step
 from scripts.debian import XEN_BRANCH
-from tests.bench.cases import Case, spread
-from tests.bench.measured import Bench, window
+from tests.common.cases import Case, spread
+from tests.common.shapes import SHAPES
 from tests.lab import xl
 from tests.lab.host import Host, boot
+from tests.lab.measured import Bench, window
 from tests.lab.qemu import Machine
-from tests.lab.shapes import SHAPES
 
 WEB = 1  # the id in examples/web.cfg
 

@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 from scripts.common import Failure
-from tests.lab.shapes import Shape
+from tests.common.shapes import Shape
 
 MOST_CPUS = 8  # of a node
 LEAST_MIB_A_NODE = 4096

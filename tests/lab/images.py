@@ -1,35 +1,15 @@
 """What a lab host boots: Xen, Linux, and the lab's own programs. Each is made once."""
 
 import gzip
-import hashlib
 import lzma
-import shutil
 import struct
 import subprocess
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from scripts import build, debian
-from scripts.common import BUILD, locked, run
+from tests.common.compiling import cached, compile_c
 
 HERE = Path(__file__).parent
-CACHE = BUILD / "lab"
-CC = ("gcc", "-O2", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Wno-sign-compare", "-Werror")
-
-
-def cached(name: str, inputs: Iterable[Path], make: Callable[[Path], object]) -> Path:
-    """Make a file unless it was made from these very inputs. It appears whole or not at all."""
-    digest = hashlib.sha256(Path(__file__).read_bytes())
-    for path in inputs:
-        digest.update(f"{path} {path.stat().st_mtime_ns}".encode())
-    target = CACHE / name / digest.hexdigest()[:16]
-    with locked(name):
-        if not target.exists():
-            shutil.rmtree(target.parent, ignore_errors=True)
-            target.parent.mkdir(parents=True)
-            make(target.with_suffix(".partial"))
-            target.with_suffix(".partial").rename(target)
-    return target
 
 
 def unzipped(name: str, packed: Path) -> Path:
@@ -65,11 +45,6 @@ def xz_to_gzip(packed: Path) -> Path:
         out.write_bytes(gzip.compress(lzma.decompress(packed.read_bytes()), 1))
 
     return cached(f"{packed.parent.name}-{packed.stem}", [packed], convert)
-
-
-def compile_c(name: str, program: Path, *flags: str | Path, needs: Iterable[Path] = ()) -> Path:
-    inputs = [program, *sorted(program.parent.glob("*.h")), *needs]
-    return cached(name, inputs, lambda out: run(*CC, program, *flags, "-o", out))
 
 
 def plugin() -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from scripts import build, debian
 from scripts.common import run
+from tests.common.compiling import cached, compile_c
 from tests.lab import images, libvirtd
 from tests.lab.images import HERE
 
@@ -58,7 +59,7 @@ def cpio(name: str, files: Files) -> Path:
             names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
             run("cpio", "-o", "-Hnewc", "-R0:0", "-O", out, cwd=root, stdin=names)
 
-    return images.cached(name, [Path(__file__), *files.values()], pack)
+    return cached(name, [Path(__file__), *files.values()], pack)
 
 
 def lab_files() -> Files:
@@ -85,7 +86,7 @@ def built_tools(flavour: str) -> Files:
     )  # fmt: skip
     programs = {name: usr.parent / name for name in PROGRAMS}
     for source in sorted(HERE.glob("dom0/*.c")):
-        programs[f"usr/bin/{source.stem}"] = images.compile_c(
+        programs[f"usr/bin/{source.stem}"] = compile_c(
             f"{source.stem}-{flavour}", source, *flags, needs=[usr / "lib/libxenlight.so"]
         )
     return programs | libraries(programs.values(), usr / "lib")
@@ -100,7 +101,7 @@ def workloads() -> Files:
     """A larger initramfs for Linux guests, whose `lab_work=` picks a case of guest/lab-work."""
     programs = {"usr/bin/sysbench": Path("/usr/bin/sysbench")}
     for source in sorted(HERE.glob("guest/*.c")):
-        programs[f"usr/bin/{source.stem}"] = images.compile_c(source.stem, source)
+        programs[f"usr/bin/{source.stem}"] = compile_c(source.stem, source)
     files = {
         **BUSYBOX,
         **programs,
@@ -126,7 +127,7 @@ def boot_disk(work: str) -> Path:
         run("mcopy", "-i", out, "-", "::syslinux.cfg", stdin=f"{menu} lab_work={work}\n")
         run("syslinux", "--install", out)
 
-    return images.cached(f"boot-disk-{work}", [Path(__file__), *files.values()], make)
+    return cached(f"boot-disk-{work}", [Path(__file__), *files.values()], make)
 
 
 def device_model(work: str) -> Files:

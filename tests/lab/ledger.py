@@ -10,18 +10,14 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.lab.shapes import Shape
+from tests.common.figures import unit_cost
+from tests.common.shapes import Shape
 
 # As in native/work.h and native/plugin.c.
 GUESTS, VCPUS, MAX_NODES, MAX_CPUS = 128, 16, 64, 64
 HEADER = 3 + MAX_NODES + MAX_CPUS * MAX_NODES
 # How much longer a unit takes while the core's other thread works. So two threads do 1.25 of one.
 SHARED_COST = 1.6
-
-
-def unit_cost(distance: int) -> float:
-    """Seconds that a work unit takes. A model: see docs/benchmark.md."""
-    return 0.002 * (1 + 0.03 * (distance - 10))
 
 
 class Cell(NamedTuple):

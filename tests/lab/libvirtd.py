@@ -8,7 +8,7 @@ from scripts import build
 from scripts.common import BUILD, JOBS, Failure, locked, run
 from scripts.libvirt import PACKAGES
 from scripts.tree import LibvirtTree
-from tests.lab import images
+from tests.common.compiling import cached
 
 LIB = "usr/lib/x86_64-linux-gnu"
 DRIVER = f"{LIB}/libvirt/connection-driver/libvirt_driver_libxl.so"
@@ -53,7 +53,7 @@ def driver(flavour: str = "patched") -> Path:
             *(f"-l{name}" for name in ("xenlight", "xlutil", "xenstore", "xentoollog")),
         )  # fmt: skip
 
-    return images.cached(f"libvirt-driver-{flavour}", [home / archive], link)
+    return cached(f"libvirt-driver-{flavour}", [home / archive], link)
 
 
 def our_root() -> Path:
@@ -67,4 +67,4 @@ def our_root() -> Path:
         for package in packages:
             run("dpkg-deb", "--extract", package, out)
 
-    return images.cached("libvirt-root", packages, extract)
+    return cached("libvirt-root", packages, extract)

@@ -6,6 +6,7 @@ from pathlib import Path
 from scripts import debian
 from scripts.common import Failure, run
 from scripts.deb import PACKAGES
+from tests.common.compiling import cached
 from tests.lab import images, initramfs, libvirtd
 
 BIN = f"usr/lib/xen-{debian.XEN_BRANCH}/bin"
@@ -22,7 +23,7 @@ def root() -> Path:
         for package in packages:
             run("dpkg-deb", "--extract", package, out)
 
-    return images.cached("deb-root", packages, extract)
+    return cached("deb-root", packages, extract)
 
 
 def xen() -> Path:

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.common.shapes import SHAPES, Shape
 from tests.lab import images, initramfs, packaged
 from tests.lab.hardware import Binding
-from tests.lab.shapes import SHAPES, Shape
 
 QEMU = "qemu-system-x86_64"
 EMULATED = ("-accel", "tcg,thread=multi", "-plugin", "./plugin.so,ledger=ledger")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from scripts.build import FLAVOURS
 from scripts.common import Failure, command_line, say
+from tests.common.shapes import SHAPES
 from tests.lab import qemu
 from tests.lab.ledger import Ledger
-from tests.lab.shapes import SHAPES
 
 
 def main() -> None:

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from tests.lab import xl
-from tests.lab.shapes import SHAPES
+from tests.common.shapes import SHAPES
+from tests.lab import jobs, xl
 
 SHAPE = SHAPES["two-socket"].with_memory(1400, 1400)
 TARGET = "/local/domain/0/memory/target"
@@ -105,6 +105,35 @@ def test_dom0_has_its_memory_back_after_a_failure(host, settings, cause):
 
     assert (result.status != 0, cause in result.err) == (True, True), result.err
     assert settled_dom0_mib(host) == pytest.approx(before, abs=2)
+
+
+@pytest.mark.parametrize("signal", ["TERM", pytest.param("KILL", marks=pytest.mark.slow)])
+def test_dom0_has_its_memory_back_after_a_signal_to_a_move(host, signal):
+    xl.create(host, 1, flags="-p", memory=256, node_affinity=1)
+    before = settled_dom0_mib(host)
+    move = jobs.moving(host, "xl numa-move -r 4 g1 0", "g1", 0)
+    assert target_mib(host) < before - 200
+
+    move.signal(signal)
+    move.wait()
+    if signal == "KILL":
+        xl.wait_for("the claim to lapse", lambda: not any(jobs.claimed_mib(host)), timeout=15)
+        host.run("xl numa-balance -i 1")
+
+    assert settled_dom0_mib(host) == pytest.approx(before, abs=6)
+
+
+@pytest.mark.slow
+def test_strict_virtual_nodes_get_their_memory(host):
+    vnuma = [
+        [f"pnode={n}", "size=200", f"vcpus={n}", f"vdistances={10 + 11 * n},{21 - 11 * n}"]
+        for n in (0, 1)
+    ]
+
+    xl.create(host, 1, flags="-p", memory=400, vnuma=vnuma, node_memory="strict")
+
+    for vnode in xl.listed(host, "g1")["vnodes"]:
+        assert vnode["memkb"][vnode["node"]] == sum(vnode["memkb"])
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def test_each_cell_has_its_own_mode_and_none_fails_a_reboot(host):
     def create(*modes):
         return host.attempt(f"{write(*modes)}; {VIRSH} create /tmp/g1.xml")
 
-    assert "cell 0 of domain 'g1' is strict" in create("strict", "preferred").err
+    assert "strict: 32 MiB are needed, and node(s) 3 can give" in create("strict", "preferred").err
     assert create("strict", "strict").status == 1
     assert xl.domains(host) == ["g9"]
 

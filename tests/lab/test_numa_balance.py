@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from tests.common.shapes import SHAPES
 from tests.lab import xl
-from tests.lab.shapes import SHAPES
 
 ONCE = "xl numa-balance -i 1"
 
@@ -153,10 +153,12 @@ def test_it_says_what_keeps_it_from_a_move(host):
 
 def test_a_guest_without_a_home_counts_where_it_runs(host):
     xl.create(host, 1, node_affinity="all", vcpus=3)
+    host.run("for v in 0 1 2; do xl vcpu-pin g1 $v $((v ? 4 + v : 1)); done")
 
     loads = re.findall(r"node \d: load ([\d.]+)", host.run(f"{ONCE} -n"))
 
-    assert 2.5 < sum(map(float, loads)) < 4
+    # Domain 0 adds a little. By its node affinity alone, the guest would have 1.5 on each.
+    assert list(map(float, loads)) == pytest.approx([1.1, 2.1], abs=0.2)
 
 
 @pytest.mark.slow

@@ -127,7 +127,7 @@ def test_libxl_itself_keeps_memory_with_pinned_vcpus(host):
 
     result = host.attempt("labctl move $(xl domid g1) 2")
 
-    assert (result.status, "vcpus cannot follow: pinned" in result.err) == (1, True)
+    assert (result.status, 'the obstacle is "pinned"' in result.err) == (1, True)
     assert (xl.listed(host, "g1")["nodes"], list(xl.counted_pages(host, "g1"))) == ([1], [1])
 
 
@@ -150,6 +150,7 @@ def test_bad_requests_change_nothing(host):
     assert list(xl.pages_by_node(host, "g1")) == [1]
 
 
+@pytest.mark.guard
 @pytest.mark.slow
 def test_of_two_moves_that_want_the_same_room_one_changes_nothing(host):
     for guest in (1, 2):
@@ -186,6 +187,7 @@ def test_a_killed_move_keeps_to_its_rate_and_can_be_finished(host):
         ("xl node-affinity g1 3", "was changed meanwhile"),
     ],
 )
+@pytest.mark.guard
 @pytest.mark.slow
 def test_a_move_that_is_overtaken_stops_and_leaks_nothing(host, step, why):
     # Xen keeps some 8 pages for good over its first few guests, moved or not.
@@ -295,5 +297,5 @@ def test_a_move_ends_when_the_guest_shuts_down(host):
 
     result = host.attempt("(sleep 3; labctl shutdown $(xl domid g1) 1) & xl numa-move -r 2 g1 2")
 
-    assert (result.status, "has shut down" in result.err) == (1, True)
+    assert (result.status, "has shut down" in result.out) == (1, True)
     assert xl.share_on(host, "g1", 2) < 0.5

@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
+from tests.common.shapes import SHAPES, Shape
 from tests.lab import xl
-from tests.lab.shapes import SHAPES, Shape
 from tests.lab.xl import attempt, free_mib, place
 
 PAGES_A_MIB = 256
@@ -170,7 +170,7 @@ class TestTwoSockets:
 
         assert sorted(list(xl.pages_by_node(host, g)) for g in ("g1", "g2")) == [[0], [1]]
 
-    def test_a_reservation_lapses_with_its_maker(self, host):
+    def test_a_builds_claim_ends_with_its_domain(self, host):
         memory = self.crowd_node_1(host)
         before = free_mib(host)
         config = shlex.quote(xl.load_config(1, memory=memory, kernel="/tmp/fifo.img"))
@@ -178,13 +178,12 @@ class TestTwoSockets:
             f"mkfifo /tmp/fifo.img; printf %s {config} >/tmp/stuck.cfg;"
             "xl create -qe /tmp/stuck.cfg >/dev/null 2>&1 & echo $!"
         )
-        xl.wait_for("the reservation", lambda: free_mib(host)[0] < before[0] - memory + 20, 20)
+        xl.wait_for("the claim", lambda: free_mib(host)[0] < before[0] - memory + 20, 20)
         assert json.loads(place(host, "-j", memory=memory))["nodes"] == [1]
 
-        host.run(f"kill -9 {pid}")
+        host.run(f"kill -9 {pid.strip()}; xl destroy g1")
 
         assert json.loads(place(host, "-j", memory=memory))["nodes"] == [0]
-        assert "numa" not in host.run("ls /var/run/xen")
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from tests.common.shapes import SHAPES, Shape
 from tests.lab import qemu, xl
-from tests.lab.shapes import SHAPES, Shape
 
 PAGES_A_MIB = 256
 VNUMA = [["size=32", "vcpus=0", "vdistances=10,20"], ["size=32", "vcpus=1", "vdistances=20,10"]]

@@ -121,12 +121,24 @@ def test_a_guest_that_could_boot_can_reboot(lab, settings, command):
     assert len(xl.settled(host).of(1).by("vcpu")) == 2
 
 
+def test_a_strict_guest_is_not_restored_off_its_pnodes(lab):
+    host = lab("crossed")
+    xl.create(host, 1, **on_nodes_1_and_3(node_memory="strict"))
+    xl.save(host, "g1")
+    fill_node(host, 3)
+
+    assert "Node memory is strict" in host.attempt("xl restore -e /tmp/guest.img").err
+
+    host.run("xl destroy g9; xl restore -e /tmp/guest.img")
+    assert xl.pnodes(host, "g1") == [1, 3]
+
+
 def test_a_pnode_that_is_too_small_spills_unless_it_is_strict(lab):
     host = lab("crossed")
     fill_node(host, 3)
 
     refused = xl.attempt(host, **on_nodes_1_and_3(node_memory="strict"))
-    assert "strict: 64 MiB are needed on pnode 3" in refused.err
+    assert "strict: 64 MiB are needed, and node(s) 3 can give" in refused.err
     spilt = xl.attempt(host, **on_nodes_1_and_3())
     assert (spilt.status, "Not all memory fitted" in spilt.err) == (0, True)
 

@@ -12,10 +12,10 @@ import pexpect
 import pytest
 
 from scripts.common import ROOT, run
-from tests.busy import busy_cores
+from tests.common.busy import busy_cores
+from tests.common.shapes import SHAPES
 from tests.lab import qemu, xl
 from tests.lab.host import HostDown
-from tests.lab.shapes import SHAPES
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,22 @@ def test_distance_slows_work_down(lab):
     assert work.of(1).by("cpu").keys() == {5}
     assert (work.of(1).local, work.of(2).local) == (1, 0)
     assert work.of(1).total > 1.15 * work.of(2).total
+
+
+@pytest.mark.parametrize(
+    ("load", "cpus", "busy"),
+    [("burst=5 team=3", ["1", "2", "2"], 1.5), ("busy=50 rest=150", ["1"], 0.25)],
+    ids=["a-team-goes-at-the-pace-of-its-slowest", "a-guest-rests-between-phases"],
+)
+def test_the_work_of_teams_and_phases(lab, load, cpus, busy):
+    host = lab()
+    xl.create(host, 1, load, vcpus=len(cpus), cpus=cpus, node_affinity=0)
+    xl.create(host, 2, vcpus=1, cpus="3", node_affinity=0)
+
+    work = xl.settled(host, 2)
+
+    ours, one_cpu = (sum(work.of(guest).units.values()) for guest in (1, 2))
+    assert ours / one_cpu == pytest.approx(busy, rel=0.2)
 
 
 def test_a_sleeping_guest_leaves_its_cpu_idle(lab):

@@ -40,7 +40,7 @@ class TestOnTwoNodes:
     def test_counters_and_trace_tell_of_time_away(self, lab, sched):
         host = lab(sched=sched)
         xl.create(host, 1, node_affinity=1, vcpus=6)
-        read = "id=$(xl domid g1); for v in 0 1 2 3 4 5; do labctl locality $id $v; done"
+        read = "id=$(xl domid g1); for v in 0 1 2 3 4 5; do labctl figures $id 1 $v 3; echo; done"
 
         def totals():
             rows = (map(int, line.split()) for line in host.run(read).splitlines())
@@ -75,15 +75,27 @@ def test_a_large_guest_fills_its_home_and_then_the_nearest_node(lab, sched):
     assert work.ran_on(3) == pytest.approx(0.5, abs=0.05)
 
 
-def test_only_a_cpupool_with_a_home_is_planned_and_the_dump_shows_it(lab):
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_guests_that_are_busy_in_turn_stay_on_a_node_that_never_fills(lab, sched):
+    host = lab(sched=sched)
+    xl.create(host, 1, node_affinity=1, memory=12)
+    for turn in range(4):
+        xl.create(
+            host, 2 + turn, f"busy=100 rest=400 turn={125 * turn}", node_affinity=1, memory=12
+        )
+    time.sleep(2)
+
+    assert xl.settled(host, 2).local > 0.97
+
+
+def test_only_a_cpupool_of_several_nodes_is_planned_and_the_dump_shows_it(lab):
     host = lab("crossed", reuse=False)
     host.run(
-        "xl cpupool-cpu-remove Pool-0 node:2,node:3 &&"
+        "xl cpupool-cpu-remove Pool-0 node:1,node:2,node:3 &&"
         """xl cpupool-create 'name="far"' 'cpus="node:2,node:3"'"""
     )
-    xl.create(host, 1, node_affinity="all", vcpus=1)
-    xl.create(host, 2, node_affinity=3, vcpus=1, pool="far")
-    domid = xl.domid(host, "g2")
+    xl.create(host, 1, node_affinity=3, vcpus=1, pool="far")
+    domid = xl.domid(host, "g1")
 
     def planned():
         _, first, second = re.split(r"Cpupool \d+:", host.debug_key("r"))
@@ -92,7 +104,7 @@ def test_only_a_cpupool_with_a_home_is_planned_and_the_dump_shows_it(lab):
 
     xl.wait_for("a plan for the busy vCPU", planned, timeout=30)
 
-    host.run("xl destroy g2; sleep 1")
+    host.run("xl cpupool-cpu-remove far node:2; sleep 1")
 
     assert "Node plan" not in host.debug_key("r").rpartition("Cpupool 0:")[2]
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from tests.common.shapes import SHAPES
 from tests.lab import xl
-from tests.lab.shapes import SHAPES
 
 SMT = SHAPES["two-socket"].with_cpus(2).with_smt()
 

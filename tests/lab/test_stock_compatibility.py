@@ -55,10 +55,7 @@ def test_patched_tools_fall_back_to_soft_affinity(lab):
     xl.create(host, 2, flags="-p")
     assert xl.affinities(host, "g1") == {"all / 4-7 / 1"}
     assert xl.affinities(host, "g2") == {"all / 0-3 / 0"}
-    assert host.run("labctl ask 0").splitlines() == [
-        "libxc explicit -1 scheduled 0",
-        "libxl explicit -1 scheduled 0",
-    ]
+    assert host.run("xl node-affinity g1").split()[-2:] == ["unknown", "1"]
     host.run("xl vcpu-pin g1 1 - 5")
 
     host.run("xl node-affinity g1 0")

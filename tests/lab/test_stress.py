@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import pytest
 
+from tests.common.shapes import SHAPES
 from tests.lab import xl
-from tests.lab.shapes import SHAPES
 
 SCHEDULER_IDS = {"credit": 5, "credit2": 6, "rtds": 8, "null": 9}
 GUEST_KB = 12 * 1024  # as in stress.c

@@ -32,14 +32,13 @@ def in_xen_and_stored(host):
     return listed["nodes"], domain["config"]["b_info"].get("nodemap"), listed["by_hand"]
 
 
-def test_a_stopped_holder_of_the_placement_lock_is_named_and_passed(host):
+def test_a_stopped_holder_of_the_placement_lock_is_passed(host):
     holder = stop_with_lock(host)
 
     result = create(host)
     host.run(f"kill -9 {holder}")
 
     assert result.status == 0
-    assert f"process {holder} (labctl) holds {PLACEMENT_LOCK}" in result.err
     assert len(xl.counted_pages(host, "g1")) == 1
 
 
@@ -53,10 +52,11 @@ def test_a_stopped_holder_of_the_autoballoon_lock_is_named_and_passed(host):
     assert (result.status, f"process {holder} holds it, and is stopped" in result.err) == (0, True)
 
 
-def test_a_fifo_with_the_name_of_a_reservation_or_the_lock_blocks_nothing(host):
-    host.run(f"mkfifo /var/run/xen/numa-reservation.9.1.4096.0.0 {PLACEMENT_LOCK}")
+def test_a_fifo_with_the_name_of_the_lock_blocks_nothing(host):
+    host.run(f"rm -f {PLACEMENT_LOCK}; mkfifo {PLACEMENT_LOCK}")
 
     result = create(host)
+    host.run(f"rm {PLACEMENT_LOCK}")
 
     assert (result.status, "Going on without" in result.err) == (0, False)
 
@@ -65,7 +65,7 @@ def test_a_fifo_with_the_name_of_a_reservation_or_the_lock_blocks_nothing(host):
 def test_guests_are_placed_and_moved_without_a_usable_run_directory(host, option, cause):
     host.run(f"mount -t tmpfs -o {option} none /var/run/xen")
 
-    created = create(host, node_affinity=0, node_memory="strict")
+    created = create(host, node_affinity="auto,0", node_memory="strict")
     moved = host.attempt("xl numa-move g1 1")
     host.run("umount /var/run/xen")
 
@@ -88,25 +88,25 @@ def test_a_truncated_config_hides_only_its_own_guest(host):
     assert "(g1) because its configuration cannot be read" in host.run("xl numa-balance -n -i 1")
 
 
-def test_a_kill_after_the_hypercall_leaves_the_config_in_step(host):
+def test_a_kill_while_a_choice_is_stored_changes_nothing(host):
     xl.create(host, 1, flags="-p", node_affinity=0)
 
-    def kill_while_it_stores(nodes):
-        """A full FIFO in the new config's place stops xl there."""
-        host.run(
-            f"fifo={NEW_CONFIG}; mkfifo $fifo; exec 3<>$fifo; head -c 65536 /dev/zero >&3;"
-            f"xl node-affinity g1 {nodes} & sleep 5; kill -9 $!; wait; rm $fifo"
-        )
+    # A full FIFO in the new config's place stops xl there.
+    host.run(
+        f"fifo={NEW_CONFIG}; mkfifo $fifo; exec 3<>$fifo; head -c 65536 /dev/zero >&3;"
+        "xl node-affinity g1 1 & sleep 5; kill -9 $!; wait; rm $fifo"
+    )
 
-    kill_while_it_stores("1")
+    assert in_xen_and_stored(host) == ([0], [0], True)
+
+
+def test_the_config_of_a_guest_placed_by_hand_follows_xen(host):
+    """So a kill between storing a choice and making the hypercall leaves them in step."""
+    xl.create(host, 1, flags="-p", node_affinity=0)
+
+    host.run("labctl raw-set $(xl domid g1) 2 8 0")
+
     assert in_xen_and_stored(host) == ([1], [1], True)
-
-    # This one is killed before its own hypercall, while it stores the choice of the last.
-    kill_while_it_stores("0")
-    assert in_xen_and_stored(host) == ([1], [1], True)
-
-    host.run("xl node-affinity g1 auto")
-    assert in_xen_and_stored(host) == ([0], None, False)
 
 
 def test_a_choice_that_cannot_be_stored_is_undone(host):

@@ -127,7 +127,8 @@ def test_the_boot_option_leaves_scheduling_to_soft_affinity(lab):
     xl.create(host, 1, node_affinity=1)
 
     assert xl.affinities(host, "g1") == {"all / 4-7 / 1"}
-    assert "libxl explicit 1 scheduled 0" in host.run("labctl ask $(xl domid g1)")
+    explicit, scheduled = host.run("labctl figures $(xl domid g1) 0 0 2").split()
+    assert (explicit, scheduled) == ("1", "0")
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,8 @@ import textwrap
 
 import pytest
 
-from tests.bench import wide
+from tests.common.shapes import SHAPES
 from tests.lab import xl
-from tests.lab.shapes import SHAPES
 
 # Each node of the crossed host has two cores. Nodes 0 and 2 are near, and so are 1 and 3.
 WIDE = {"vcpus": 4, "memory": 16, "vnuma": "auto"}
@@ -154,23 +153,17 @@ class TestCreation:
         ]
         assert xl.settled(host).local > 0.9
 
-    @pytest.mark.slow
-    def test_linux_sees_the_layout_and_its_bound_pages_are_on_those_nodes(self, lab):
-        extras, settings = wide.LINUX["PVH"]
-
-        figures = dict(wide.linux(lab("crossed", extras=extras), settings))
-
-        assert (figures["has the layout"], figures["pages on the node"]) == (True, 1)
-
 
 class TestLasting:
     def test_ballooned_pages_come_back_on_their_node(self, host):
         xl.create(host, 1, flags="-p", **WIDE, node_affinity="1-2")
         before = xl.listed(host, "g1")["vnodes"]
 
-        host.run("labctl reballoon $(xl domid g1) 1024 2048; xl unpause g1")
+        host.run("labctl reballoon $(xl domid g1) 1024 2048")
 
+        # Once it runs, it maps the shared info page, which is on any node.
         assert xl.listed(host, "g1")["vnodes"] == before
+        host.run("xl unpause g1")
         assert_at_home(host, [1, 2])
 
     def test_a_guest_that_cannot_finish_dying_has_none_left(self, host):

@@ -32,10 +32,7 @@ def test_automatic_placement_sets_the_node_affinity_alone(lab):
         assert xl.affinities(host, f"g{guest}") == {f"all / all / {node}"}
         assert work.of(guest).pages_on(node) == 1
     assert len(homes) == 3
-    assert host.run("labctl ask $(xl domid g1)").splitlines() == [
-        "libxc explicit 1 scheduled 1",
-        "libxl explicit 1 scheduled 1",
-    ]
+    assert host.run("xl node-affinity g1").split()[-2] == "yes"
 
 
 def test_all_means_no_placement_and_no_preference(lab):
@@ -44,7 +41,7 @@ def test_all_means_no_placement_and_no_preference(lab):
 
     assert len(xl.pages_by_node(host, "g1")) > 1
     assert xl.affinities(host, "g1") == {"all / all / all"}
-    assert "libxl explicit 0" in host.run("labctl ask $(xl domid g1)")
+    assert host.run("xl node-affinity g1").split()[-2:] == ["no", "all"]
 
 
 @pytest.mark.parametrize(

@@ -70,10 +70,12 @@ def work_config(name: str, workload: str, **settings: object) -> str:
     return _config({**defaults, **files, **settings})
 
 
+def write_command(config: str, path: str = "/tmp/guest.cfg") -> str:
+    return f"printf %s {shlex.quote(config)} >{path}"
+
+
 def create_command(config: str, flags: str = "") -> str:
-    return (
-        f"printf %s {shlex.quote(config)} >/tmp/guest.cfg && xl create -qe {flags} /tmp/guest.cfg"
-    )
+    return f"{write_command(config)} && xl create -qe {flags} /tmp/guest.cfg"
 
 
 def create(host: Host, guest: int, load: str = "", flags: str = "", **settings: object) -> None:

@@ -12,7 +12,9 @@ from scripts.tree import Tree
 
 NATIVE = Path(__file__).parent / "native"
 SCHED = "common/sched"
-SCHEDULER_FILES = ("core.c", "cpupool.c", "credit*.c", "home.c", "locality.c", "plan*.c")
+SCHEDULER_FILES = (
+    "core.c", "cpupool.c", "credit*.c", "home.c", "locality.c", "plan*.c", "../numa-history.c",
+)  # fmt: skip
 HELPER_FILES = ("common/bitmap.c", "arch/x86/bitops.c", "lib/ctype.c")
 XEN_FLAGS = (
     "-nostdinc", "-fno-builtin", "-fno-strict-aliasing", "-std=gnu99", "-D__XEN__",
@@ -40,12 +42,12 @@ def _fixed_sources(folder: Path) -> Path:
 
 
 @cache
-def program(flavour: str, count_stores: bool = False) -> Path:
+def program(flavour: str, count_stores: bool = False, large: bool = False) -> Path:
     """A flavour of the build, where debug adds ASan and UBSan; or "fixed": stock with our fixes."""
     base = "stock" if flavour == "fixed" else flavour
     build.hypervisor(base)
     xen = build.source(base) / "xen"
-    folder = BUILD / "sim" / (flavour + "-stores" * count_stores)
+    folder = BUILD / "sim" / (flavour + "-stores" * count_stores + "-large" * large)
     folder.mkdir(parents=True, exist_ok=True)
 
     digest = hashlib.sha256(build.unpack("patched" if flavour == "fixed" else flavour).encode())
@@ -62,7 +64,7 @@ def program(flavour: str, count_stores: bool = False) -> Path:
         xens = [file for pattern in SCHEDULER_FILES for file in sorted(sched.glob(pattern))]
         xens += [xen / name for name in HELPER_FILES]
         headers = [f"-I{each}/include" for each in (NATIVE, folder)]
-        flags = FLAGS + (SANITIZERS if flavour == "debug" else ())
+        flags = FLAGS + (SANITIZERS if flavour == "debug" else ()) + ("-DSIM_NR_CPUS=1024",) * large
 
         def compile_one(source: Path) -> Path:
             out = folder / f"{'xen' if source in xens else 'shim'}-{source.stem}.o"

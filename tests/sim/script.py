@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from scripts.common import run
-from tests.lab.shapes import Shape
+from tests.common.shapes import Shape
 from tests.sim.program import program
 
 SCHEDULER_IDS = {"credit": 5, "credit2": 6}
 ALL_NODES = 2**64 - 1
+TEAMS = ("", "blocks", "spins")
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,24 @@ class Model:
     smt: float = 1.25  # the work of two busy threads of a core
     move_us: int = 300  # work lost at a move between nodes
     lock_ns: int = 500  # how long a lock is held at least
+    socket: float = 0  # if not 0, work takes this long on another socket, and 1.1 within one
 
     def slowdown(self, distance: int) -> float:
+        if self.socket and distance > 10:
+            return self.socket if distance >= 20 else 1.1
         return 1 + self.distance * (distance - 10)
 
 
 MODEL = Model()
+
+
+@dataclass(frozen=True)
+class Phases:
+    """A guest works for about `busy_ms`, and then rests for about `rest_ms`."""
+
+    busy_ms: int
+    rest_ms: int
+    turn_ms: int | None = None  # the lengths are exact, and a cycle starts at this time
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,7 @@ class Report:
     dom0_latency_p99: int
     remote_locks: int  # taken after a pCPU of another node took them
     remote_lines: int  # likewise, written; only counted with `count_stores`
+    timers: int  # that have woken a pCPU, the guests' own among them
     traced: dict[str, int]
     vcpus: list[Vcpu]
 
@@ -87,13 +101,12 @@ class Script:
         self.shape = shape
         self.lines = [f"option {option}" for option in (f"sched={sched}", *options)]
         self.do("seed", seed)
-        thousandths = round(model.distance * 1000), round(model.smt * 1000)
-        self.do("model", *thousandths, model.move_us * 1000, model.lock_ns)
+        self.do("model", round(model.smt * 1000), model.move_us * 1000, model.lock_ns)
         for cpu, node in enumerate(shape.node_of_cpu):
             self.do("cpu", node, node // shape.nodes_a_socket, cpu // threads)
         for a in shape.nodes:
-            for b in shape.nodes:
-                self.do("distance", a, b, shape.distances[a][b])
+            for b, distance in enumerate(shape.distances[a]):
+                self.do("distance", a, b, distance, round(1000 * model.slowdown(distance)))
         self.do("boot")
         self.run(1)
 
@@ -118,10 +131,13 @@ class Script:
         sleep_us: int = 0,
         io_us: int = 0,
         paused: bool = False,
+        team: str = "",
+        phases: Phases | None = None,
     ) -> None:
         """`home` and `pinned` are nodes. With neither, the guest's memory is on all of them.
 
         Guest 0 is dom0. It works for `io_us` before and after each sleep of another guest.
+        The vCPUs of a team each work for `burst_us`, and then it "blocks" or "spins" for the last.
         """
         self.do("create", guest, vcpus, 0)
         if home:
@@ -129,7 +145,9 @@ class Script:
         if pinned:
             self.do("hard", guest, *self.cpus_of(pinned))
         memory = mask(home or pinned or self.shape.nodes)
-        self.do("start", guest, burst_us, sleep_us, io_us, memory)
+        busy, rest, turn = astuple(phases or Phases(0, 0))
+        times = busy * 1000, rest * 1000, 0 if turn is None else turn * 1000 + 1
+        self.do("start", guest, memory, burst_us, sleep_us, io_us, TEAMS.index(team), *times)
         if not paused:
             self.do("unpause", guest)
 
@@ -151,7 +169,7 @@ class Script:
             "--verbose",
             "300" if wrapper else "30",
             *wrapper,
-            program(self.flavour, count_stores),
+            program(self.flavour, count_stores, large=sum(self.shape.cpus) > 256),
             stdin=text,
             env=env,
         )

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.bench.optimum import optimum
-from tests.lab.shapes import SHAPES
-from tests.sim.script import MODEL, Model, Script
+from tests.common.shapes import SHAPES
+from tests.sim.optimum import optimum
+from tests.sim.script import MODEL, Model, Phases, Script
 
 TWO = SHAPES["two-socket"].with_smt()
 
@@ -55,3 +55,28 @@ def test_each_move_between_nodes_costs_work():
 )
 def test_the_optimum(homes, shares, cores):
     assert optimum(TWO, MODEL, homes, shares) == pytest.approx(cores)
+
+
+@pytest.mark.parametrize(("team", "time"), [("blocks", 2.3 / 1.3), ("spins", 2)])
+def test_a_team_goes_at_the_pace_of_its_slowest(team, time):
+    script = Script(
+        "stock", SHAPES["two-socket"].with_cpus(1), "credit2", model=Model(socket=1.3, move_us=0)
+    )
+    script.create(1, [0], burst_us=5000, team=team)
+    script.run(200)
+    script.measure(1000)
+
+    (report,) = script.play()
+
+    assert sum(vcpu.work for vcpu in report.vcpus) / 1e9 == pytest.approx(2 / 1.3, rel=0.02)
+    assert sum(sum(vcpu.time) for vcpu in report.vcpus) / 1e9 == pytest.approx(time, rel=0.02)
+
+
+def test_guests_that_take_turns_do_not_meet():
+    script = Script("stock", TWO, "credit")
+    for guest in (1, 2):
+        script.create(guest, [0], vcpus=1, phases=Phases(50, 50, 50 * guest))
+        script.do("hard", guest, 0)
+        script.run(17)
+
+    assert work(script) == pytest.approx(1, rel=0.01)

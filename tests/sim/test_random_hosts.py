@@ -8,13 +8,13 @@ import random
 
 import pytest
 
-from tests.lab.shapes import Shape
+from tests.common.shapes import Shape
 from tests.sim.script import SCHEDULER_IDS, Script
 
 RUNQUEUES = ("cpu", "core", "socket", "node", "all")
 
 
-def random_script(flavour, sched, seed, nodes=None, affinity=True, pools=True):
+def random_script(flavour, sched, seed, nodes=None, options=()):
     rng = random.Random(seed)
     nodes = nodes or rng.choice((2, 2, 3, 4, 8))
     threads = rng.choice((1, 2))
@@ -25,7 +25,8 @@ def random_script(flavour, sched, seed, nodes=None, affinity=True, pools=True):
     )
     shape = Shape(cpus, (0,) * nodes, distances, rng.choice((1, 1, 2)))
     core_scheduling = threads == 2 and rng.random() < 0.25
-    options = [f"credit2_runqueue={rng.choice(RUNQUEUES)}"] + ["sched-gran=core"] * core_scheduling
+    options = [*options, f"credit2_runqueue={rng.choice(RUNQUEUES)}"]
+    options += ["sched-gran=core"] * core_scheduling
     script = Script(flavour, shape, sched, options, threads, seed)
     script.do("pool_create", 1, SCHEDULER_IDS[sched])
 
@@ -45,17 +46,17 @@ def random_script(flavour, sched, seed, nodes=None, affinity=True, pools=True):
         guest = rng.choice(guests) if guests else None
         if step == "create" or not guest:
             sleep = rng.choice((0, 0, 2000, 20_000))
-            home = some(shape.nodes) if affinity and rng.random() < 0.8 else []
+            home = some(shape.nodes) if rng.random() < 0.8 else []
             vcpus = rng.randint(1, 4)
             script.create(number, home, vcpus, burst_us=rng.choice((300, 5000)), sleep_us=sleep)
             guests.append(number)
-        elif step == "home" and affinity:
+        elif step == "home":
             script.set_home(guest, rng.choice(([], some(shape.nodes))))
-        elif step in ("soft", "hard") and affinity:
+        elif step in ("soft", "hard"):
             script.do(step, guest, *some_cpus())
         elif step == "weight":
             script.do("weight", guest, rng.choice((128, 256, 512)), rng.choice((0, 0, 50, 100)))
-        elif step == "pool" and pools:
+        elif step == "pool":
             cpu, (source, target) = rng.randrange(threads, sum(cpus)), rng.sample((0, 1), 2)
             script.do("pool_remove", source, cpu)
             script.do("pool_add", target, cpu)
@@ -76,19 +77,21 @@ def test_nobody_starves_or_waits_beside_an_idle_cpu(sched, seeds):
         (report,) = random_script("debug", sched, seed).play()
 
         for vcpu in report.vcpus:
-            assert sum(vcpu.time) > 0, (seed, vcpu)
+            # The lightest load wants 30 ms of these 2 s. A capped vCPU can rightly wait for long.
+            assert sum(vcpu.time) >= 15e6, (seed, vcpu)
+            assert vcpu.longest_wait <= {"credit": 800e6, "credit2": 150e6}[sched], (seed, vcpu)
             # Credit looks again at each tick, and a pinned vCPU may hold a pCPU for a slice.
             assert vcpu.longest_wait_by_idler <= 100e6, (seed, vcpu)
 
 
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
-@pytest.mark.parametrize("host", [{"nodes": 1}, {"affinity": False}], ids=["one-node", "no-homes"])
-def test_the_decisions_are_stocks_apart_from_the_fixes(sched, host):
+@pytest.mark.parametrize(
+    ("nodes", "options"), [(1, []), (None, ["sched-numa=0"])], ids=["one-node", "turned-off"]
+)
+def test_the_decisions_are_stocks_apart_from_the_fixes(sched, nodes, options):
     for seed in range(15):
-        ours, stock = (
-            random_script(flavour, sched, seed, **host).play()[0]
-            for flavour in ("patched", "fixed")
-        )
+        (ours,) = random_script("patched", sched, seed, nodes, options).play()
+        (stock,) = random_script("fixed", sched, seed, nodes).play()
 
         assert ours.decisions > 0
         assert (ours.hash, ours.decisions) == (stock.hash, stock.decisions), seed

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.bench.cases import CASES
-from tests.bench.simulated import Host, simulate
-from tests.lab.shapes import SHAPES, Shape, grouped
+from tests.common.cases import CASES
+from tests.common.shapes import SHAPES, Shape, grouped
 from tests.sim.script import Script
+from tests.sim.simulated import Host, simulate
 
 SETTINGS = [
     "credit",

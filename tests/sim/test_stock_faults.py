@@ -5,7 +5,7 @@ import re
 import pytest
 
 from scripts.common import Failure
-from tests.lab.shapes import SHAPES, Shape, grouped
+from tests.common.shapes import SHAPES, Shape, grouped
 from tests.sim.script import SCHEDULER_IDS, Script
 
 TWO = SHAPES["two-socket"]
@@ -42,9 +42,10 @@ def test_a_vcpu_that_gets_no_memory_leaves_nothing_behind(sched, failing):
     script.do("pool_create", 1, SCHEDULER_IDS[sched])
     script.do("pool_remove", 0, 7)
     script.do("pool_add", 1, 7)
+    script.run(100)  # until the cpupool has its planner
     script.measure(10)
     script.do("create", 1, 2, 0, failing)
-    script.do("start", 1, 0, 0, 0, 1)
+    script.do("start", 1, 1, *[0] * 7)
     script.do("unpause", 1)
     script.do("pool_move", 1, 1)
     script.measure(100)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "xl_nodelist.h"
+#include "numa/nodelist.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

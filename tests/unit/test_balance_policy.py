@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench.balance_policy import (
+from tests.common.balance_policy import (
     GATHER,
     MAKE_ROOM,
     MOVE,
     NARROW,
-    RESCUE,
     RESETTLE,
     SWAP,
     Guest,
@@ -260,16 +259,6 @@ def test_guests_that_need_each_others_memory_are_gathered_together():
     guests = [spread(0b01, 2000, 100, 400), spread(0b10, 0, 400, 100)]
 
     assert planned(nodes, guests) == [(GATHER, 1, 0, False), (GATHER, 0, 0, True)]
-
-
-def test_a_stranded_guest_goes_to_the_least_loaded_node_with_room():
-    nodes = [Node(2 * GIB, 4, 4), Node(2 * GIB, 4, 4), Node(MIB, 4, 4), Node(9 * GIB, 0, 0)]
-    stranded = guest_on(3, GIB, 2000)
-    stranded.nodes, stranded.stranded = 0b111, True
-
-    moves = planned(nodes, [stranded, guest_on(0, GIB, 4000), guest_on(1, GIB, 3000)])
-
-    assert moves == [(RESCUE, 0, 1, False)]
 
 
 @pytest.mark.parametrize(("barred", "ran_on", "to"), [(0, 1, 2), (0, 2, 1), (0b100, 1, None)])

@@ -1,17 +1,15 @@
 """How long a move rests between its calls."""
 
-import ctypes
 from ctypes import Structure, byref, c_bool, c_uint32, c_uint64
 
 import pytest
 
-from scripts.common import ROOT
-from tests.lab.images import compile_c
+from tests.common import compiling
 
 CALL_US = 1000
 
 
-# As in libxl_numa_pace.h.
+# As in policy/pace.h.
 class Pace(Structure):
     _fields_ = (
         ("mib_per_s", c_uint32),
@@ -36,9 +34,7 @@ class Pace(Structure):
     ],
 )
 def test_the_calls_share_of_the_time(settings, dom0_cpus, stall_us, share):
-    flags = ("-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED")
-    source = ROOT / "tools/libxl/libxl_numa_pace.c"
-    policy = ctypes.CDLL(str(compile_c("pace", source, *flags)))
+    policy = compiling.policy("pace")
     now = 9_000_000
     pace = Pace(**settings, due_us=now)
 

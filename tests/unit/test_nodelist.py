@@ -13,8 +13,19 @@ EVERY = set(range(64))
 @pytest.fixture(scope="module")
 def parse(tmp_path_factory):
     library = tmp_path_factory.mktemp("nodelist") / "nodelist.so"
-    source = ROOT / "tools/xl/xl_nodelist.c"
-    run("gcc", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", source, "-o", library)
+    source = ROOT / "tools/xl/numa/nodelist.c"
+    run(
+        "gcc",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-shared",
+        "-fPIC",
+        f"-I{ROOT}/tools/xl",
+        source,
+        "-o",
+        library,
+    )
     function = ctypes.CDLL(str(library)).nodelist_parse
 
     def call(text, host=range(4)):

@@ -8,8 +8,8 @@ from itertools import combinations
 
 import pytest
 
-from tests.bench.placement import Domain, add_load, choose, host_of, limit, shortfall
-from tests.lab.shapes import CROSSED, grouped
+from tests.common.placement import Domain, add_load, choose, host_of, limit, shortfall
+from tests.common.shapes import CROSSED, grouped
 
 MIB, GIB = 1 << 10, 1 << 20
 

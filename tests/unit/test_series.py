@@ -14,7 +14,7 @@ from scripts.tree import BASE, Tree
 
 CORE = "xen/common/sched/core.c"
 OURS = "xen/common/sched/home.c"
-MOVER = "xen/arch/x86/mm/numa-move.c"  # of the last part, so no other patch changes it
+MOVER = "xen/arch/x86/mm/numa-move.c"  # no later patch changes it
 
 
 def contents(root):
@@ -90,35 +90,44 @@ def test_git_am_takes_the_series_or_its_first_part_on_pristine_source(tree, tmp_
     }
 
 
-def test_the_cover_letters_outline_numbers_every_patch_of_its_part():
-    letter = (ROOT / "patches/affinity/cover-letter.txt").read_text()
+@pytest.mark.parametrize("part", ["affinity", "planner", "placement", "move"])
+def test_the_cover_letters_outline_numbers_every_patch_of_its_part(part):
+    letter = (ROOT / "patches" / part / "cover-letter.txt").read_text()
     ranges = re.findall(r"^  (\d+)-(\d+) ", letter, re.MULTILINE)
 
     listed = [n for first, last in ranges for n in range(int(first), int(last) + 1)]
 
-    in_part = [patch for patch in patches.load(ROOT) if patch.part == "affinity"]
+    in_part = [patch for patch in patches.load(ROOT) if patch.part == part]
     assert listed == list(range(1, len(in_part) + 1))
 
 
-def test_the_parts_do_not_need_each_other(tree):
+def test_the_first_part_is_short_and_no_patch_is_long(tree):
+    def changed(commit):
+        """Lines that a reviewer reads, which leaves out generated files and deleted ones."""
+        diff = ("diff", "--numstat", "--diff-filter=d", f"{commit}^", commit, "--", ":!*.gen.go")
+        return sum(int(n) for line in tree.git(*diff).splitlines() for n in line.split()[:2])
+
+    first = tree.commits("affinity")
+
+    assert (len(first) <= 12, sum(map(changed, first)) <= 1500) == (True, True)
+    assert max(map(changed, tree.commits())) <= 600
+
+
+def test_the_fixes_do_not_need_node_affinity(tree):
     def has(part, path):
         return bool(tree.git("ls-tree", tree.alone(part), path))
 
-    lock_fix = "tools/xl/xl_lock_wait.c"
-    found = {part: [has(part, p) for p in (OURS, lock_fix, MOVER)] for part in tree.parts()}
+    paths = (OURS, "tools/xl/xl_lock_wait.c")
 
-    assert found == {
-        "affinity": [True, False, False],
-        "fixes": [False, True, False],
-        "move": [True, False, True],
-    }
+    assert [has("affinity", path) for path in paths] == [True, False]
+    assert [has("fixes", path) for path in paths] == [False, True]
 
 
 def test_a_part_that_does_not_exist_leaves_the_last_mails(tree, tmp_path):
     mail.write_series(tree, tmp_path / "mail", {}, "move")
     written = contents(tmp_path / "mail")
 
-    with pytest.raises(Failure, match="no part 'moves'; choose from affinity, fixes, move"):
+    with pytest.raises(Failure, match="no part 'moves'; choose from affinity, fixes, planner"):
         mail.write_series(tree, tmp_path / "mail", {}, "moves")
 
     assert contents(tmp_path / "mail") == written
@@ -148,7 +157,7 @@ def test_neither_direction_discards_work(tree, committed):
     if committed:
         tree.git("commit", "-am", "xen: edit")
     tree.update()
-    append(tree.root / OURS)
+    append(tree.root / MOVER)
 
     with pytest.raises(Failure, match="not exported"):
         tree.update()
@@ -156,25 +165,27 @@ def test_neither_direction_discards_work(tree, committed):
         tree.export()
 
     assert "edited" in (tree.path / CORE).read_text()
-    assert "edited" in (tree.root / OURS).read_text()
+    assert "edited" in (tree.root / MOVER).read_text()
 
 
-def test_a_new_file_must_arrive_whole(tree):
-    append(tree.path / MOVER)
-    tree.git("commit", "-am", "xen: edit")
-
-    with pytest.raises(Failure, match=r"changes xen/arch/x86/mm/numa-move\.c, which an earlier"):
-        tree.export()
+def test_each_of_our_files_is_what_is_compiled(tree):
+    for file in (file for patch in patches.load(ROOT) for file in patch.files):
+        assert (tree.path / patches.path_in_xen(file.path)).read_text() == file.text
 
 
-def test_a_hook_in_an_earlier_parts_file_stays_in_its_patch(tree):
+def test_a_later_patch_may_change_one_of_our_files(tree):
     append(tree.path / OURS)
     tree.git("commit", "-am", "xen: edit")
 
     tree.export()
 
-    assert "edited" not in (tree.root / OURS).read_text()
+    assert "edited" in (tree.root / OURS).read_text()
     assert "+/* edited */" in patches.load(tree.root)[-1].diff
+
+    ours = tree.root / OURS
+    ours.write_text(ours.read_text().replace("edited", "changed"))
+    with pytest.raises(Failure, match=r"overlaps the lines that patches/move/xen-edit\.patch"):
+        tree.update()
 
 
 def test_a_patch_that_does_not_apply_is_named_and_can_be_mended(tree):

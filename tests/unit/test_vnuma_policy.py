@@ -1,20 +1,18 @@
 """How libxl shares a wide guest out, and maps its virtual nodes."""
 
-import ctypes
 import random
 from ctypes import Structure, byref, c_bool, c_int, c_size_t, c_uint8, c_uint32, c_uint64
 
 import pytest
 
-from scripts.common import ROOT
-from tests.bench.placement import MAX_NODES, Host
-from tests.lab.images import compile_c
-from tests.lab.shapes import CROSSED, grouped
+from tests.common import compiling
+from tests.common.placement import MAX_NODES, Host
+from tests.common.shapes import CROSSED, grouped
 
 MAX_VNODES = 32
 
 
-# As in libxl_vnuma_policy.h.
+# As in policy/layout.h.
 class Guest(Structure):
     _fields_ = (
         *((name, c_uint64) for name in ("memkb", "need_kb", "first_kb")),
@@ -42,9 +40,7 @@ class Part(Structure):
 
 @pytest.fixture(scope="module")
 def policy():
-    source = ROOT / "tools/libxl/libxl_vnuma_policy.c"
-    flags = ("-shared", "-fPIC", "-DNUMA_POLICY_EXPORTED")
-    return ctypes.CDLL(str(compile_c("vnuma-policy", source, *flags)))
+    return compiling.policy("layout")
 
 
 def host_of(cores, free_mib, distances=None):

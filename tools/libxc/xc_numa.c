@@ -1,7 +1,18 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Reading a domain's NUMA figures. */
+/* The domctls about a domain's NUMA nodes that stock Xen lacks. */
 
 #include "xc_private.h"
+
+static int numa_domctl(xc_interface *xch, struct xen_domctl *domctl)
+{
+    int rc = do_domctl(xch, domctl);
+
+    /* Flask answers EPERM to a command that it does not know. */
+    if ( rc < 0 && (errno == ENOSYS || errno == EPERM) )
+        errno = EOPNOTSUPP;
+
+    return rc;
+}
 
 int xc_domain_numa_stats(xc_interface *xch, uint32_t domid, uint32_t scope,
                          uint32_t index, uint64_t *figures, uint32_t nr)
@@ -22,38 +33,56 @@ int xc_domain_numa_stats(xc_interface *xch, uint32_t domid, uint32_t scope,
         return -1;
 
     set_xen_guest_handle(domctl.u.numa_stats.figures, figures);
-    rc = do_domctl(xch, &domctl);
+    rc = numa_domctl(xch, &domctl);
 
     xc_hypercall_bounce_post(xch, figures);
-
-    /* Flask answers EPERM to a command that it does not know. */
-    if ( rc < 0 && (errno == ENOSYS || errno == EPERM) )
-        errno = EOPNOTSUPP;
 
     return rc < 0 ? -1 : domctl.u.numa_stats.nr;
 }
 
-static int domain_flag(xc_interface *xch, uint32_t domid, unsigned int which)
+int xc_domain_claim_memory(xc_interface *xch, uint32_t domid,
+                           xen_memory_claim_t *claims, uint32_t nr,
+                           uint16_t seconds, const xen_domain_handle_t heir)
 {
-    uint64_t figures[XEN_NUMA_DOMAIN_SCHEDULED + 1];
+    struct xen_domctl domctl = {
+        .cmd = XEN_DOMCTL_claim_memory,
+        .domain = domid,
+        .u.claim_memory = { .nr_claims = nr, .seconds = seconds },
+    };
+    DECLARE_HYPERCALL_BOUNCE(claims, nr * sizeof(*claims),
+                             XC_HYPERCALL_BUFFER_BOUNCE_IN);
+    int rc;
 
-    if ( xc_domain_numa_stats(xch, domid, XEN_NUMA_SCOPE_DOMAIN, 0, figures,
-                              ARRAY_SIZE(figures)) < 0 )
+    if ( heir )
+    {
+        domctl.u.claim_memory.flags = XEN_CLAIM_MEMORY_HEIR;
+        memcpy(domctl.u.claim_memory.heir, heir, sizeof(xen_domain_handle_t));
+    }
+
+    if ( xc_hypercall_bounce_pre(xch, claims) )
         return -1;
 
-    return !!figures[which];
+    set_xen_guest_handle(domctl.u.claim_memory.claims, claims);
+    rc = numa_domctl(xch, &domctl);
+
+    xc_hypercall_bounce_post(xch, claims);
+
+    return rc;
 }
 
-int xc_domain_node_affinity_is_explicit(xc_interface *xch, uint32_t domid)
+int xc_domain_numa_move(xc_interface *xch, uint32_t domid,
+                        struct xen_domctl_numa_move *move)
 {
-    return domain_flag(xch, domid, XEN_NUMA_DOMAIN_EXPLICIT);
-}
+    struct xen_domctl domctl = {
+        .cmd = XEN_DOMCTL_numa_move,
+        .domain = domid,
+        .u.numa_move = *move,
+    };
+    int rc = numa_domctl(xch, &domctl);
 
-int xc_domain_node_affinity_is_scheduled(xc_interface *xch, uint32_t domid)
-{
-    int rc = domain_flag(xch, domid, XEN_NUMA_DOMAIN_SCHEDULED);
+    *move = domctl.u.numa_move;
 
-    return rc < 0 && errno == EOPNOTSUPP ? 0 : rc;
+    return rc;
 }
 
 /*

@@ -18,13 +18,10 @@
 #define POLL_US 50000
 
 /*
- * Seconds for which one process may hold the lock.  After PATIENCE, xl prints
- * the holder's pid, or goes on without the lock if the holder is stopped.
- * After LIMIT, xl gives up.  Restoring or receiving a large domain can rightly
- * take many minutes.
+ * Once one process has held the lock for so many seconds, xl prints its pid, or
+ * goes on without the lock if that process is stopped.
  */
 #define PATIENCE 10
-#define LIMIT    3600
 
 static time_t seconds(void)
 {
@@ -83,13 +80,6 @@ int wait_for_lock(int fd, const struct flock *wanted)
             fprintf(stderr, "Waiting for process %ld, which holds %s\n",
                     (long)holder, lockfile);
             named = true;
-        }
-
-        if (seconds() - since >= LIMIT) {
-            fprintf(stderr, "Process %ld has held %s for %d s: giving up\n",
-                    (long)holder, lockfile, LIMIT);
-            errno = ETIMEDOUT;
-            return -1;
         }
 
         usleep(POLL_US);

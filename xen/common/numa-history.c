@@ -3,7 +3,8 @@
  * A domain's local time, and its load over the last few seconds.
  *
  * Local time is the time that the domain's vCPUs have run on each node,
- * weighted by the share of its memory that was on that node at the time.
+ * weighted by the share of its memory that was on that node at the time.  With
+ * virtual nodes, each one's vCPUs and memory are taken by themselves.
  * Memory moves, so the sum cannot be worked out afterwards from totals.  A
  * timer adds to it once a second, which keeps the work out of the context
  * switch and the page allocator.  The timer also keeps the last few sums, so
@@ -19,9 +20,11 @@
 #include <xen/numa-history.h>
 #include <xen/sched.h>
 #include <xen/timer.h>
+#include <xen/vnodes.h>
 
 #define PERIOD     SECONDS(1)
 #define RETRY      MILLISECS(10)
+#define QUIET      (PERIOD / 32)
 #define NR_SAMPLES (NUMA_HISTORY_SPAN / PERIOD + 1)
 
 /*
@@ -38,8 +41,13 @@ struct numa_history {
     unsigned int oldest;                /* An index into past. */
 };
 
-/* Bring history->latest up to date. */
-static void take_sample(const struct domain *d, struct numa_history *history)
+/*
+ * Add to @sums the time that the vCPUs of @vnode, or all vCPUs if that is NULL,
+ * have run since @seen, and update @seen.  Their memory is @counts, by node.
+ */
+static void add_time(const struct domain *d, const struct vnode *vnode,
+                     const unsigned int *counts, uint64_t *seen,
+                     struct numa_sample *sums)
 {
     uint64_t node_time[MAX_NUMNODES] = { 0 }, pages = 0, weighted = 0;
     unsigned int node_pages[MAX_NUMNODES], node;
@@ -51,6 +59,10 @@ static void take_sample(const struct domain *d, struct numa_history *history)
 
     for_each_vcpu ( d, v )
     {
+        if ( vnode &&
+             vnode != &d->vnodes->vnode[d->vnodes->of_vcpu[v->vcpu_id]] )
+            continue;
+
         sched_locality_get(v, &counters, vcpu_time);
         for_each_online_node ( node )
             node_time[node] += vcpu_time[node];
@@ -58,29 +70,47 @@ static void take_sample(const struct domain *d, struct numa_history *history)
 
     for ( node = 0; node < MAX_NUMNODES; node++ )
     {
-        node_pages[node] = ACCESS_ONCE(d->node_pages[node]);
+        node_pages[node] = ACCESS_ONCE(counts[node]);
         pages += node_pages[node];
     }
 
     for_each_online_node ( node )
     {
-        uint64_t ran = node_time[node] - history->node_time[node];
+        uint64_t ran = node_time[node] - seen[node];
 
         /*
          * The total can seem to go backwards, because a running vCPU's time is
          * estimated with the clock of whichever CPU takes the sample.
          */
-        if ( node_time[node] <= history->node_time[node] )
+        if ( node_time[node] <= seen[node] )
             continue;
 
-        history->node_time[node] = node_time[node];
-        history->latest.run_time += ran;
+        seen[node] = node_time[node];
+        sums->run_time += ran;
         if ( pages )
             weighted += ran * (((uint64_t)node_pages[node] << SHARE_BITS) /
                                pages);
     }
 
-    history->latest.local_time += weighted >> SHARE_BITS;
+    sums->local_time += weighted >> SHARE_BITS;
+}
+
+/* Bring history->latest up to date. */
+static void take_sample(const struct domain *d, struct numa_history *history)
+{
+    struct vnodes *vnodes = domain_vnodes(d);
+    struct numa_sample whole = { 0 }, parts = { 0 };
+    unsigned int i;
+
+    add_time(d, NULL, d->node_pages, history->node_time, &whole);
+
+    for ( i = 0; vnodes && i < vnodes->nr; i++ )
+        add_time(d, &vnodes->vnode[i], vnodes->vnode[i].pages,
+                 vnodes->vnode[i].node_time, &parts);
+
+    history->latest.run_time += whole.run_time;
+    history->latest.local_time += vnodes ? min(parts.local_time, whole.run_time)
+                                         : whole.local_time;
     history->latest.when = NOW();
 }
 
@@ -94,6 +124,18 @@ static void start_afresh(struct numa_history *history)
 
     for ( i = 0; i < NR_SAMPLES; i++ )
         history->past[i] = history->latest;
+}
+
+/*
+ * Quiet domains are all sampled on the whole second, so an idle host is woken
+ * once for them.  Busy ones drift apart, so that no CPU is held for long.
+ */
+static s_time_t next_tick(const struct domain *d, s_time_t now, uint64_t ran)
+{
+    if ( ran > QUIET )
+        return now + PERIOD + MILLISECS(d->domain_id % 16);
+
+    return ((now - RETRY) / PERIOD + 2) * PERIOD;
 }
 
 static void cf_check tick(void *data)
@@ -110,14 +152,18 @@ static void cf_check tick(void *data)
     /* A domain loses its units only once it is dying, and under this lock. */
     if ( !d->is_dying )
     {
+        unsigned int last = (history->oldest + NR_SAMPLES - 1) % NR_SAMPLES;
+        uint64_t ran;
+
         take_sample(d, history);
+        ran = history->latest.run_time - history->past[last].run_time;
 
         history->past[history->oldest] = history->latest;
         history->oldest = (history->oldest + 1) % NR_SAMPLES;
         if ( !history->latest.run_time )
             start_afresh(history);
 
-        set_timer(&history->timer, history->latest.when + PERIOD);
+        set_timer(&history->timer, next_tick(d, history->latest.when, ran));
     }
 
     cpupool_lock_release();

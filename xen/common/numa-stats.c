@@ -5,9 +5,11 @@
  */
 
 #include <xen/guest_access.h>
+#include <xen/nospec.h>
 #include <xen/numa-history.h>
 #include <xen/numa-stats.h>
 #include <xen/sched.h>
+#include <xen/vnodes.h>
 
 static int reply(struct xen_domctl_numa_stats *op, const uint64_t *figures,
                  unsigned int nr)
@@ -82,10 +84,7 @@ static int local_stats(struct domain *d, struct xen_domctl_numa_stats *op)
     return reply(op, figures, ARRAY_SIZE(figures));
 }
 
-/*
- * This takes no lock: the figures could be stale by the time that the caller
- * reads them in any case.
- */
+/* The nodes are read one by one, so the figures are not of one moment. */
 static int page_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     uint64_t figures[MAX_NUMNODES] = { 0 };
@@ -97,7 +96,38 @@ static int page_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
     for_each_online_node ( node )
         figures[node] = op->scope == XEN_NUMA_SCOPE_PAGES
                         ? ACCESS_ONCE(d->node_pages[node])
-                        : avail_node_guest_pages(node);
+                        : op->scope == XEN_NUMA_SCOPE_FREE_PAGES
+                        ? avail_node_guest_pages(node, d)
+                        : claimed_node_pages(node);
+
+    return reply(op, figures, last_node(node_online_map) + 1);
+}
+
+static int vnode_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
+{
+    const struct vnodes *vnodes = domain_vnodes(d);
+    unsigned int nr = vnodes ? vnodes->nr : 0, i;
+    uint64_t figures[MAX_NUMNODES] = { 0 };
+    const struct vnode *vnode;
+
+    if ( op->scope == XEN_NUMA_SCOPE_PNODES )
+    {
+        /* vnuma_alloc() allows only as many as have a page of distances. */
+        BUILD_BUG_ON(ARRAY_SIZE(figures) * ARRAY_SIZE(figures) <
+                     PAGE_SIZE / sizeof(unsigned int));
+
+        for ( i = 0; i < nr; i++ )
+            figures[i] = ACCESS_ONCE(vnodes->vnode[i].pnode);
+
+        return op->index ? -EINVAL : reply(op, figures, nr);
+    }
+
+    if ( op->index >= nr )
+        return -ENOENT;
+
+    vnode = &vnodes->vnode[array_index_nospec(op->index, nr)];
+    for_each_online_node ( i )
+        figures[i] = ACCESS_ONCE(vnode->pages[i]);
 
     return reply(op, figures, last_node(node_online_map) + 1);
 }
@@ -121,7 +151,12 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 
     case XEN_NUMA_SCOPE_PAGES:
     case XEN_NUMA_SCOPE_FREE_PAGES:
+    case XEN_NUMA_SCOPE_CLAIMED_PAGES:
         return page_stats(d, op);
+
+    case XEN_NUMA_SCOPE_PNODES:
+    case XEN_NUMA_SCOPE_VNODE_PAGES:
+        return vnode_stats(d, op);
     }
 
     return -EINVAL;

@@ -42,22 +42,6 @@ static nodeid_t nearest_node(const nodemask_t *home, const nodemask_t *others)
     return nearest;
 }
 
-static unsigned long avail_in_zones(unsigned int node, unsigned int zone_lo,
-                                    unsigned int zone_hi)
-{
-    unsigned long pages = 0;
-
-    for ( ; avail[node] && zone_lo <= zone_hi; zone_lo++ )
-        pages += ACCESS_ONCE(avail[node][zone_lo]);
-
-    return pages;
-}
-
-static unsigned int last_reserved_zone(void)
-{
-    return dma_bitsize ? bits_to_zone(dma_bitsize) : MEMZONE_XEN;
-}
-
 static struct page_info *get_buddy_near_home(
     unsigned int zone_lo, unsigned int zone_hi, unsigned int order,
     unsigned int memflags, const struct domain *d)
@@ -100,7 +84,8 @@ static struct page_info *get_buddy_near_home(
     nodes_and(home, home, node_online_map);
     for_each_online_node ( node )
     {
-        unsigned long pages = avail_in_zones(node, zone_lo, zone_hi);
+        unsigned long pages = less(avail_in_zones(node, zone_lo, zone_hi),
+                                   node_held[node] - held_by(d, node));
 
         if ( nodemask_test(node, &home) )
             left_at_home += pages;
@@ -119,15 +104,6 @@ static struct page_info *get_buddy_near_home(
     }
 
     return pg;
-}
-
-/*
- * A node's free pages, less the DMA reserve, which a domain gets only when all
- * nodes have run out of other memory.
- */
-unsigned long avail_node_guest_pages(unsigned int node)
-{
-    return avail_in_zones(node, last_reserved_zone() + 1, NR_ZONES - 1);
 }
 
 #else

@@ -108,6 +108,31 @@ static int start_following(struct domain *d, const struct vnuma_info *info)
     return 0;
 }
 
+/*
+ * An explicit node affinity changes with the pnodes.  Otherwise a toolstack that
+ * died between two calls would leave a virtual node outside it.
+ */
+static int remap(struct domain *d, const struct vnuma_info *info)
+{
+    nodemask_t pnodes = NODE_MASK_NONE;
+    bool changed = false;
+    unsigned int i;
+
+    for ( i = 0; i < info->nr_vnodes; i++ )
+    {
+        changed |= d->vnodes->vnode[i].pnode != info->vnode_to_pnode[i];
+        node_set(info->vnode_to_pnode[i], pnodes);
+    }
+
+    if ( changed && !d->auto_node_affinity &&
+         domain_set_node_affinity(d, &pnodes) )
+        return -EINVAL;
+
+    set_pnodes(d->vnodes, info);
+
+    return 0;
+}
+
 int vnodes_update(struct domain *d, const struct vnuma_info *info)
 {
     int rc = 0;
@@ -120,7 +145,7 @@ int vnodes_update(struct domain *d, const struct vnuma_info *info)
     if ( !d->vnodes )
         rc = can_follow(d, info) ? start_following(d, info) : 0;
     else if ( is_same_topology(d, info) )
-        set_pnodes(d->vnodes, info);
+        rc = remap(d, info);
     else
         ACCESS_ONCE(d->vnodes->is_stale) = true;
 
@@ -189,7 +214,7 @@ struct page_info *alloc_pages_for_gfn(struct domain *d, unsigned long gfn,
          * which may still fit on the pnode.
          */
         if ( pg || (order >= LARGE_ORDER && !d->creation_finished &&
-                    (avail_node_guest_pages(pnode) >> LARGE_ORDER)) )
+                    (avail_node_guest_pages(pnode, d) >> LARGE_ORDER)) )
             return pg;
     }
 

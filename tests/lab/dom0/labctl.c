@@ -353,7 +353,7 @@ static int short_map(const long *arg, int nr)
     return 0;
 }
 
-/* NODE: create a guest as a libxl user would, without xl's checks. */
+/* NODE [DOMID]: create a guest as a libxl user would, without xl's checks. */
 static int create_on(const long *arg, int nr)
 {
     libxl_domain_config config;
@@ -363,6 +363,8 @@ static int create_on(const long *arg, int nr)
     libxl_domain_config_init(&config);
     config.c_info.type = LIBXL_DOMAIN_TYPE_PVH;
     config.c_info.name = "by-libxl";
+    if ( nr > 1 )
+        config.c_info.domid = arg[1];
     libxl_uuid_generate(&config.c_info.uuid);
     libxl_domain_build_info_init_type(info, config.c_info.type);
     info->kernel = "/guests/load";
@@ -373,35 +375,41 @@ static int create_on(const long *arg, int nr)
     return libxl_domain_create_new(ctx, &config, &domid, NULL, NULL);
 }
 
-#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
+#ifdef LIBXL_HAVE_NUMA_MOVE
 
-/* DOMID */
-static int ask(const long *arg, int nr)
+/* DOMID SCOPE INDEX NR: print so many figures. */
+static int print_figures(const long *arg, int nr)
 {
-    bool is_explicit = false, scheduled = false;
-    int rc = libxl_domain_nodeaffinity_is_explicit(ctx, arg[0], &is_explicit);
+    uint64_t figures[arg[3]];
 
-    printf("libxc explicit %d scheduled %d\n",
-           xc_domain_node_affinity_is_explicit(xch, arg[0]),
-           xc_domain_node_affinity_is_scheduled(xch, arg[0]));
-    if ( libxl_domain_nodeaffinity_is_scheduled(ctx, arg[0], &scheduled) )
+    if ( xc_domain_numa_stats(xch, arg[0], arg[1], arg[2], figures, arg[3]) < 0 )
         return 1;
-    printf("libxl explicit %d scheduled %d\n",
-           rc == ERROR_NI ? -1 : rc ?: is_explicit, scheduled);
+
+    for ( long i = 0; i < arg[3]; i++ )
+        printf("%lu ", figures[i]);
 
     return 0;
 }
 
-/* DOMID VCPU */
-static int locality(const long *arg, int nr)
+/* DOMID SECONDS FLAGS NODE PAGES PAD NR BAD_POINTER, with nothing checked. */
+static int raw_claim(const long *arg, int nr)
 {
-    libxl_vcpu_locality counters;
+    xencall_handle *call = xencall_open(NULL, 0);
+    struct xen_domctl *op = xencall_alloc_buffer(call, sizeof(*op));
+    xen_memory_claim_t *claims = xencall_alloc_buffer(call, 4096);
 
-    if ( libxl_vcpu_get_locality(ctx, arg[0], arg[1], &counters) )
-        return 1;
+    *claims = (xen_memory_claim_t){ arg[4], arg[3], arg[5] };
+    *op = (struct xen_domctl){
+        .cmd = XEN_DOMCTL_claim_memory,
+        .domain = arg[0],
+        .u.claim_memory = {
+            .seconds = arg[1], .flags = arg[2], .nr_claims = arg[6],
+            .claims.p = arg[7] ? (void *)8 : claims,
+        },
+    };
 
-    printf("%lu %lu %lu\n", counters.run_time, counters.away_time,
-           counters.moves);
+    if ( raw_domctl(call, op) )
+        printf("done\n");
 
     return 0;
 }
@@ -434,8 +442,6 @@ static int raw_stats(const long *arg, int nr)
     return 0;
 }
 
-#endif
-#ifdef LIBXL_HAVE_NUMA_MOVE
 
 /* DOMID NODE: as a toolstack other than xl would move a domain. */
 static int move(const long *arg, int nr)
@@ -538,12 +544,10 @@ int main(int argc, char **argv)
         { "mark", mark, 1 },
         { "short-map", short_map, 2 },
         { "create-on", create_on, 1 },
-#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
-        { "ask", ask, 1 },
-        { "locality", locality, 2 },
-        { "raw-stats", raw_stats, 6 },
-#endif
 #ifdef LIBXL_HAVE_NUMA_MOVE
+        { "figures", print_figures, 4 },
+        { "raw-claim", raw_claim, 8 },
+        { "raw-stats", raw_stats, 6 },
         { "move", move, 2 },
         { "shuttle", shuttle, 4 },
         { "raw-move", raw_move, 4 },

@@ -183,7 +183,7 @@ static int create(void)
     info->cmdline = strdup(loads[below(ARRAY_SIZE(loads))]);
     info->max_memkb = GUEST_MIB << 10;
     info->max_vcpus = 2 + below(2);
-#ifdef LIBXL_HAVE_AUTO_VNUMA
+#ifdef LIBXL_HAVE_NUMA_MOVE
     /* One in three is wide: it has more vCPUs than a node has cores. */
     if ( !below(3) )
     {
@@ -255,19 +255,27 @@ static int debug_key(void)
     return xc_send_debug_keys(xch, below(4) ? "r" : "u");
 }
 
-#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
+#ifdef LIBXL_HAVE_NUMA_MOVE
 static int read_figures(void)
 {
     uint64_t figures[8];
-    unsigned int scope = below(8);
+    unsigned int scope = below(9);
 
     return xc_domain_numa_stats(xch, any_domain(), scope,
                                 scope == XEN_NUMA_SCOPE_VCPU ? below(2) : 0,
                                 figures, ARRAY_SIZE(figures)) < 0;
 }
-#endif
 
-#ifdef LIBXL_HAVE_NUMA_MOVE
+/* It is left to lapse, or to end with its domain. */
+static int claim(void)
+{
+    xen_memory_claim_t one = { below(4096), below(nr_nodes), 0 };
+    xen_domain_handle_t heir = { 1 };
+
+    return xc_domain_claim_memory(xch, any_guest(), &one, 1, 1,
+                                  below(2) ? heir : NULL);
+}
+
 static int move_memory(void)
 {
     uint64_t nodes = 1ul << below(nr_nodes);
@@ -278,9 +286,7 @@ static int move_memory(void)
            libxl_domain_gather_memory(ctx, domid, 0, &report, NULL) ||
            !report.moved_memkb;
 }
-#endif
 
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
 static int move_vnodes(void)
 {
     uint8_t nodes = 1 << below(nr_nodes) | 1 << below(nr_nodes);
@@ -294,20 +300,16 @@ static int move_vnodes(void)
                                       NULL) ||
            !report.moved_memkb;
 }
-#endif
 
-#ifdef LIBXL_HAVE_NUMA_DRAIN
 static int move_auto(void)
 {
-    libxl_numa_move_report report;
-    uint32_t domid = any_guest();
-    libxl_bitmap map = {};
-    int rc = libxl_domain_place_afresh(ctx, domid, NULL, &map) ||
-             libxl_bitmap_is_empty(&map) ||
-             libxl_domain_move_to_nodes(ctx, domid, &map, false, 0, &report,
-                                        NULL);
+    libxl_numa_move_request request = { &(libxl_bitmap){}, .automatic = true };
+    libxl_numa_move_outcome outcome;
+    int rc;
 
-    libxl_bitmap_dispose(&map);
+    libxl_numa_move_outcome_init(&outcome);
+    rc = libxl_domain_move(ctx, any_guest(), &request, &outcome);
+    libxl_numa_move_outcome_dispose(&outcome);
 
     return rc;
 }
@@ -317,7 +319,7 @@ static int set_policy(void)
     uint64_t nodes = any_mask(nr_nodes);
     libxl_bitmap map = { .size = sizeof(nodes), .map = (uint8_t *)&nodes };
 
-    return below(2) ? libxl_domain_set_auto_nodes(ctx, any_guest(), &map)
+    return below(2) ? libxl_domain_choose_nodes(ctx, any_guest(), &map, false)
                     : libxl_domain_set_node_balance(ctx, any_guest(), below(4));
 }
 
@@ -333,7 +335,7 @@ static int drain(void)
     int rc = libxl_numa_drain(ctx, &map, 0, false, ignore_event, NULL,
                               &complete);
 
-    return libxl_set_nodes_closed(ctx, &map, false) || rc;
+    return libxl_numa_open_nodes(ctx, &map) || rc;
 }
 
 static int monitor(void)
@@ -363,16 +365,11 @@ static const struct {
     { "vcpu-off-on", replug_vcpu, 1 },
     { "balloon", balloon, 100 },
     { "debug-key", debug_key, 4 },
-#ifdef LIBXL_HAVE_NODEAFFINITY_SCHEDULING
-    { "figures", read_figures, 60 },
-#endif
 #ifdef LIBXL_HAVE_NUMA_MOVE
+    { "figures", read_figures, 60 },
+    { "claim", claim, 30 },
     { "move", move_memory, 15 },
-#endif
-#ifdef LIBXL_HAVE_DOMAIN_VNODES
     { "move-vnodes", move_vnodes, 40 },
-#endif
-#ifdef LIBXL_HAVE_NUMA_DRAIN
     { "move-auto", move_auto, 8 },
     { "policy", set_policy, 10 },
     { "drain", drain, 2 },

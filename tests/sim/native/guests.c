@@ -4,7 +4,9 @@
  *
  * A vCPU never sleeps, or works for a burst and then sleeps.  With I/O, it
  * instead sends a request to a dom0 vCPU, which starts a device, is interrupted
- * when the device has finished, and then wakes the guest's vCPU.
+ * when the device has finished, and then wakes the guest's vCPU.  The vCPUs of a
+ * team each work for a burst, and then block or spin until all have done so.
+ * A guest with phases does any of this for a time, and then rests.
  */
 #include "worker.h"
 
@@ -13,8 +15,7 @@
 
 struct model sim_model;
 
-static struct worker *workers[MAX_DOMAINS];
-static unsigned int nr_backends;
+static struct guest *guests[MAX_DOMAINS];
 static struct {
     struct worker *worker;      /* NULL while the pCPU is in Xen. */
     s_time_t since;
@@ -23,59 +24,111 @@ static struct {
 
 struct worker *worker_of(const struct vcpu *v)
 {
-    return &workers[v->domain->domain_id][v->vcpu_id];
+    return &guests[v->domain->domain_id]->workers[v->vcpu_id];
 }
 
-static s_time_t around(struct worker *w, s_time_t mean)
+static s_time_t around(uint64_t *random, s_time_t mean)
 {
-    return mean / 2 + mean * sim_random(&w->random, 1001) / 1000;
+    return mean / 2 + mean * sim_random(random, 1001) / 1000;
 }
 
-static void wake(struct worker *w, s_time_t work)
+/* @w may be running, waiting or blocked. */
+static void give(struct worker *w, s_time_t work)
 {
+    guests_charge(w->vcpu->processor);
     w->work_left = work;
-    w->woken_at = NOW();
-    w->seen.wakes++;
-    vcpu_unblock(w->vcpu);
+    w->spinning = false;
+
+    if ( work && (w->vcpu->pause_flags & VPF_blocked) )
+    {
+        w->woken_at = NOW();
+        w->seen.wakes++;
+        vcpu_unblock(w->vcpu);
+    }
     machine_poke(w->vcpu->processor);
+}
+
+static void next_burst(struct worker *w)
+{
+    const struct behaviour *does = &w->guest->does;
+
+    w->parked = w->guest->resting;
+    give(w, w->parked ? 0 : does->team ? does->burst :
+            does->sleep ? around(&w->random, does->burst) : FOR_EVER);
+}
+
+static void cf_check next_phase(void *data)
+{
+    struct guest *g = data;
+    s_time_t length = g->resting ? g->does.busy : g->does.rest;
+    struct worker *w;
+
+    g->resting = !g->resting;
+    g->phase_ends += g->does.turn ? length : around(&g->random, length);
+    set_timer(&g->phase, g->phase_ends);
+
+    /* A burst that has begun is finished. */
+    for ( w = g->workers; w < g->workers + g->nr_workers; w++ )
+        if ( w->parked || !(g->does.team || g->does.sleep) )
+            next_burst(w);
+}
+
+static void reach_barrier(struct worker *w)
+{
+    struct guest *g = w->guest;
+
+    if ( ++g->arrived == g->nr_workers )
+    {
+        g->arrived = 0;
+        for ( w = g->workers; w < g->workers + g->nr_workers; w++ )
+            next_burst(w);
+    }
+    else if ( g->does.team == TEAM_SPINS )
+    {
+        w->spinning = true;
+        w->work_left = FOR_EVER;
+    }
 }
 
 static void ask_backend(struct worker *w)
 {
     struct worker *backend =
-        &workers[0][(w->vcpu->domain->domain_id + w->vcpu->vcpu_id) %
-                    nr_backends];
+        &guests[0]->workers[(w->vcpu->domain->domain_id + w->vcpu->vcpu_id) %
+                            guests[0]->nr_workers];
     bool was_idle = list_empty(&backend->requests);
 
     list_add_tail(&w->request, &backend->requests);
     if ( was_idle )
-        wake(backend, w->io);
+        give(backend, w->guest->does.io);
 }
 
 static void cf_check alarm_rings(void *data)
 {
     struct worker *w = data;
 
-    if ( w->io )
+    if ( w->guest->does.io )
         ask_backend(w);
     else
-        wake(w, around(w, w->burst));
+        next_burst(w);
 }
 
 static void set_alarm(struct worker *w)
 {
     migrate_timer(&w->alarm, smp_processor_id());
-    set_timer(&w->alarm, NOW() + around(w, w->sleep));
+    set_timer(&w->alarm, NOW() + around(&w->random, w->guest->does.sleep));
 }
 
 /* @w has done the work in hand.  A backend may have more. */
 static void finish_work(struct worker *w)
 {
+    const struct behaviour *does = &w->guest->does;
     struct worker *client;
 
-    if ( w->io )
+    if ( does->team )
+        reach_barrier(w);
+    else if ( does->io )
         ask_backend(w);
-    else if ( w->sleep )
+    else if ( does->sleep )
         set_alarm(w);
 
     if ( list_empty(&w->requests) )
@@ -84,37 +137,56 @@ static void finish_work(struct worker *w)
     client = list_first_entry(&w->requests, struct worker, request);
     list_del(&client->request);
     if ( client->completing )
-        wake(client, around(client, client->burst));
+        next_burst(client);
     else
         set_alarm(client);
     client->completing = !client->completing;
 
     if ( !list_empty(&w->requests) )
-        w->work_left = list_first_entry(&w->requests, struct worker, request)->io;
+        w->work_left = list_first_entry(&w->requests, struct worker,
+                                        request)->guest->does.io;
+}
+
+/* Guests that take turns keep in step, whenever they were created. */
+static void begin_phases(struct guest *g)
+{
+    s_time_t cycle = g->does.busy + g->does.rest;
+
+    g->resting = true;
+    g->phase_ends = g->does.turn
+                    ? NOW() + cycle - (NOW() - g->does.turn) % cycle
+                    : NOW() + cycle / 1000 * sim_random(&g->random, 1000);
+    set_timer(&g->phase, g->phase_ends);
 }
 
 /* Domain 0 only serves I/O.  A guest with I/O must not be destroyed. */
-void guests_add(struct domain *d, s_time_t burst, s_time_t sleep, s_time_t io,
+void guests_add(struct domain *d, struct behaviour does,
                 unsigned long memory_nodes)
 {
     unsigned int node, to;
+    struct guest *g;
     struct vcpu *v;
 
-    BUG_ON(d->domain_id >= MAX_DOMAINS || (io && !nr_backends));
-    workers[d->domain_id] = sim_alloc(d->max_vcpus * sizeof(struct worker), 64);
-    if ( !d->domain_id )
-        nr_backends = d->max_vcpus;
+    BUG_ON(d->domain_id >= MAX_DOMAINS || (does.io && !guests[0]));
+    g = guests[d->domain_id] =
+        sim_alloc(sizeof(*g) + d->max_vcpus * sizeof(*g->workers), 64);
+    g->does = does;
+    g->nr_workers = d->max_vcpus;
+    g->random = (sim_seed << 32) + (d->domain_id << 16) + 0xffff;
+    init_timer(&g->phase, next_phase, g, d->domain_id % nr_cpu_ids);
+    if ( does.rest )
+        begin_phases(g);
 
     for_each_vcpu ( d, v )
     {
         struct worker *w = worker_of(v);
 
         *w = (struct worker){
-            .vcpu = v, .burst = burst, .sleep = sleep, .io = io, .node = -1,
+            .vcpu = v, .guest = g, .node = -1,
             .random = (sim_seed << 32) + (d->domain_id << 16) + v->vcpu_id,
         };
         if ( d->domain_id )
-            w->work_left = sleep ? around(w, burst) : FOR_EVER;
+            next_burst(w);
         INIT_LIST_HEAD(&w->requests);
         init_timer(&w->alarm, alarm_rings, w, 0);
 
@@ -122,8 +194,7 @@ void guests_add(struct domain *d, s_time_t burst, s_time_t sleep, s_time_t io,
         {
             for ( to = 0; to < MAX_NUMNODES; to++ )
                 if ( memory_nodes >> to & 1 )
-                    w->slowdown[node] +=
-                        1000 + sim_model.distance * (sim_distance[node][to] - 10);
+                    w->slowdown[node] += sim_model.slowdown[node][to];
             w->slowdown[node] /= __builtin_popcountl(memory_nodes);
         }
 
@@ -138,7 +209,8 @@ void guests_remove(struct domain *d)
 
     for_each_vcpu ( d, v )
         kill_timer(&worker_of(v)->alarm);
-    sim_free(workers[d->domain_id]);
+    kill_timer(&guests[d->domain_id]->phase);
+    sim_free(guests[d->domain_id]);
 }
 
 /* How long @w's work takes on @cpu just now, in thousandths. */
@@ -161,7 +233,7 @@ void guests_charge(unsigned int cpu)
     lost = min(work, w->cold);
     w->cold -= lost;
     w->work_left -= work - lost;
-    w->seen.work += work - lost;
+    w->seen.work += w->spinning ? 0 : work - lost;
     w->seen.time[w->node] += ran;
     on_cpu[cpu].since = NOW();
 }
@@ -203,7 +275,7 @@ s_time_t guests_enter(void)
               v->domain->domain_id, v->vcpu_id, cpu);
 
     w = worker_of(v);
-    if ( w->work_left <= 0 )
+    if ( w->work_left <= 0 && !w->parked )
         finish_work(w);
     if ( w->work_left <= 0 )
     {

@@ -10,12 +10,18 @@
 
 #include "sim.h"
 
+/* Stock Xen lacks it. */
+void sched_fini_vcpu(struct vcpu *v) __attribute__((weak));
+
 uint8_t sim_distance[MAX_NUMNODES][MAX_NUMNODES];
 bool sim_verbose;
 long sim_allocations;
 static unsigned int failing_allocation; /* 1 is the next, and 0 none. */
 
 unsigned int nr_cpu_ids;
+#ifdef SIM_NR_CPUS
+unsigned int nr_cpumask_bits;
+#endif
 cpumask_t cpu_online_map, node_to_cpumask[MAX_NUMNODES], dom0_cpus;
 const cpumask_t cpumask_all = { { [0 ... BITS_TO_LONGS(NR_CPUS) - 1] = ~0UL } };
 nodemask_t node_online_map;
@@ -301,7 +307,7 @@ void hypervisor_destroy(struct domain *d)
     *link = d->next_in_list;
 
     for ( i = d->max_vcpus; i--; )
-        sched_destroy_vcpu(d->vcpu[i]);
+        (sched_fini_vcpu ?: sched_destroy_vcpu)(d->vcpu[i]);
     sched_destroy_domain(d);
 
     for ( i = d->max_vcpus; i--; )
@@ -367,6 +373,10 @@ void hypervisor_boot(void)
     extern const initcall_t __initcall_start[], __initcall_end[];
     const initcall_t *call;
     unsigned long cpu;
+
+#ifdef SIM_NR_CPUS
+    nr_cpumask_bits = ROUNDUP(nr_cpu_ids, BITS_PER_LONG);
+#endif
 
     for ( cpu = 0; cpu < nr_cpu_ids; cpu++ )
     {

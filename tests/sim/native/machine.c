@@ -17,6 +17,9 @@ extern char __per_cpu_start[], __per_cpu_data_end[];
 /* Xen's code stays in the top STACK_SIZE bytes; the rest is for libc. */
 #define STACK_BYTES (8 * STACK_SIZE)
 
+/* Timers that expire so close together wake their pCPU once. */
+#define TIMER_SLOP MICROSECS(50)
+
 static struct thread {
     struct coroutine *coroutine;
     s_time_t due;
@@ -25,15 +28,15 @@ static struct thread {
     unsigned long softirqs;
     s_time_t softirqs_arrive;
     struct list_head timers;
+    s_time_t last_timer;
 } threads[NR_CPUS + 1], *running;
 #define CONTROL (&threads[NR_CPUS])
 
 static s_time_t now = SECONDS(10);
-static uint64_t jitter;
 static softirq_handler handlers[NR_SOFTIRQS];
 
 bool sim_irqs_on = true;
-uint64_t sim_seed, sim_decisions, sim_decision_hash;
+uint64_t sim_seed, sim_jitter, sim_decisions, sim_decision_hash, sim_timers;
 unsigned long __per_cpu_offset[NR_CPUS];
 void *stack_base[NR_CPUS];
 DEFINE_PER_CPU(unsigned long, tasklet_work_to_do);
@@ -81,9 +84,9 @@ static void set_due(struct thread *thread, s_time_t due)
 /* A few microseconds, and now and then ten times as long. */
 static s_time_t hardware_delay(void)
 {
-    s_time_t delay = MICROSECS(1) + sim_random(&jitter, MICROSECS(4));
+    s_time_t delay = MICROSECS(1) + sim_random(&sim_jitter, MICROSECS(4));
 
-    return sim_random(&jitter, 50) ? delay : 10 * delay;
+    return sim_random(&sim_jitter, 50) ? delay : 10 * delay;
 }
 
 static void sleep_until(s_time_t due, bool interruptible)
@@ -238,6 +241,8 @@ static void pcpu(void)
         else if ( timer && timer->expires <= now )
         {
             stop_timer(timer);
+            sim_timers += now - self->last_timer > TIMER_SLOP;
+            self->last_timer = now;
             timer->function(timer->data);
         }
         else if ( self->softirqs && self->softirqs_arrive <= now )
@@ -288,7 +293,7 @@ void machine_add_cpu(unsigned int cpu)
             (unsigned long)sim_alloc(__per_cpu_data_end - __per_cpu_start, 64) -
             (unsigned long)__per_cpu_start;
     else
-        jitter = sim_seed;
+        sim_jitter = sim_seed;
 
     stack_base[cpu] = spawn(&threads[cpu], pcpu, cpu);
 }

@@ -10,7 +10,9 @@
 
 #include "sim.h"
 
-#ifndef CONFIG_NODE_AFFINITY
+#ifdef CONFIG_NODE_AFFINITY
+#include <xen/numa-history.h>
+#else
 #define sched_set_node_affinity domain_set_node_affinity
 #endif
 
@@ -80,6 +82,17 @@ static void pool_op(unsigned int cmd)
     }
 }
 
+/* GUEST MEMORY-NODES, then a struct behaviour in microseconds. */
+static void start(void)
+{
+    struct behaviour does = {
+        MICROSECS(arg[2]), MICROSECS(arg[3]), MICROSECS(arg[4]), arg[5],
+        MICROSECS(arg[6]), MICROSECS(arg[7]), MICROSECS(arg[8]),
+    };
+
+    guests_add(guest(), does, arg[1]);
+}
+
 /* MILLISECONDS SAMPLE */
 static void run(void)
 {
@@ -105,8 +118,10 @@ static void obey(const char *command)
 #define IS(name) (!strcmp(command, name))
     if ( IS("seed") )
         sim_seed = arg[0];
+    else if ( IS("jitter") )
+        sim_jitter = arg[0];
     else if ( IS("model") )
-        sim_model = (struct model){ arg[0], arg[1], arg[2], arg[3] };
+        sim_model = (struct model){ arg[0], arg[1], arg[2] };
     else if ( IS("cpu") )
     {
         cpu_to_node[nr_cpu_ids] = arg[0];
@@ -117,6 +132,7 @@ static void obey(const char *command)
     else if ( IS("distance") )
     {
         sim_distance[arg[0]][arg[1]] = arg[2];
+        sim_model.slowdown[arg[0]][arg[1]] = arg[3];
         node_set_online(arg[0]);
     }
     else if ( IS("boot") )
@@ -127,8 +143,7 @@ static void obey(const char *command)
         BUG_ON(sched_init_domain(being_created = domain_create(arg[0], NULL, 0),
                                  arg[1]));
     else if ( IS("start") )
-        guests_add(guest(), MICROSECS(arg[1]), MICROSECS(arg[2]),
-                   MICROSECS(arg[3]), arg[4]);
+        start();
     else if ( IS("destroy") )
     {
         domain_pause(guest());
@@ -168,6 +183,10 @@ static void obey(const char *command)
         dump_runq('r');
         sim_verbose = false;
     }
+#ifdef CONFIG_NODE_AFFINITY
+    else if ( IS("history") ) /* Such a guest must not be destroyed. */
+        BUG_ON(numa_history_init(guest()));
+#endif
     else if ( IS("stall") )
         sim_longest_stall = MICROSECS(arg[0]);
     else if ( IS("trace") )

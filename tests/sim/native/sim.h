@@ -19,15 +19,24 @@ static inline uint32_t sim_random(uint64_t *state, uint32_t below)
     return (*state >> 32) * below >> 32;
 }
 
-extern uint64_t sim_seed;
+extern uint64_t sim_seed, sim_jitter;
 
 /* What speed depends on.  See docs/simulator.md. */
 extern struct model {
-    unsigned int distance;  /* Added time for a step of distance, in 1/1000. */
     unsigned int smt;       /* The work of a core's two threads, in 1/1000. */
     s_time_t move;          /* Work lost at a move between nodes. */
     s_time_t lock;          /* How long a lock is held at least. */
+    /* How long work takes on one node with memory on another, in 1/1000. */
+    unsigned int slowdown[MAX_NUMNODES][MAX_NUMNODES];
 } sim_model;
+
+/* What each vCPU of a guest does.  See guests.c. */
+struct behaviour {
+    s_time_t burst, sleep, io;
+    enum { ALONE, TEAM_BLOCKS, TEAM_SPINS } team;
+    s_time_t busy, rest;    /* The lengths of its phases, or 0. */
+    s_time_t turn;          /* If not 0, they are exact, and start then. */
+};
 
 /* machine.c */
 void machine_run(void (*control)(void));
@@ -37,7 +46,7 @@ void machine_sleep(s_time_t duration);
 s_time_t machine_time(void);
 void machine_spend(s_time_t duration);
 bool machine_is_toolstack(void);
-extern uint64_t sim_decisions, sim_decision_hash;
+extern uint64_t sim_decisions, sim_decision_hash, sim_timers;
 
 /* lines.c */
 bool lines_wait_for_lock(const spinlock_t *lock, bool try);
@@ -62,7 +71,7 @@ void hypervisor_destroy(struct domain *d);
 void hypervisor_end_grace_period(void);
 
 /* guests.c */
-void guests_add(struct domain *d, s_time_t burst, s_time_t sleep, s_time_t io,
+void guests_add(struct domain *d, struct behaviour does,
                 unsigned long memory_nodes);
 void guests_remove(struct domain *d);
 s_time_t guests_enter(void);

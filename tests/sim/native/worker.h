@@ -7,12 +7,14 @@
 
 struct worker {
     struct vcpu *vcpu;
-    s_time_t burst, sleep, io;
+    struct guest *guest;
     unsigned int slowdown[MAX_NUMNODES];    /* In thousandths. */
     uint64_t random;
     struct timer alarm;
     s_time_t work_left, cold, woken_at, waiting, waiting_by_idler;
     int node;
+    bool spinning;                          /* At its team's barrier. */
+    bool parked;                            /* Until the next busy phase. */
 
     /* The requests that a dom0 vCPU has to serve, and a guest's place there. */
     struct list_head requests, request;
@@ -22,6 +24,16 @@ struct worker {
         s_time_t time[MAX_NUMNODES], work, longest_wait, longest_wait_by_idler;
         unsigned int wakes, moves;
     } seen;
+};
+
+struct guest {
+    struct behaviour does;
+    unsigned int nr_workers, arrived;       /* At the barrier. */
+    struct timer phase;
+    s_time_t phase_ends;
+    bool resting;
+    uint64_t random;
+    struct worker workers[];
 };
 
 /* guests.c */

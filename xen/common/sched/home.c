@@ -5,6 +5,8 @@
  *   allowed = hard affinity & cpupool
  *   home    = the soft affinity that was asked for & allowed,
  *                 if that is neither empty nor all of allowed;
+ *             else the CPUs of its virtual node's pnode & allowed,
+ *                 on the same condition;
  *             else the CPUs of the explicit node affinity & allowed,
  *                 on the same condition;
  *             else there is no preference.
@@ -29,6 +31,7 @@
 
 #include <xen/param.h>
 #include <xen/sched.h>
+#include <xen/vnodes.h>
 
 #include "home.h"
 #include "private.h"
@@ -36,7 +39,7 @@
 bool __read_mostly opt_sched_numa = true;
 boolean_param("sched-numa", opt_sched_numa);
 
-static bool homes_are_possible(void)
+bool sched_homes_are_possible(void)
 {
     return opt_sched_numa && num_online_nodes() > 1;
 }
@@ -44,12 +47,12 @@ static bool homes_are_possible(void)
 static void nodes_to_cpus(cpumask_t *cpus, const nodemask_t *nodes,
                           const cpumask_t *within)
 {
-    unsigned int cpu;
+    unsigned int node;
 
     cpumask_clear(cpus);
-    for_each_cpu ( cpu, within )
-        if ( nodemask_test(cpu_to_node(cpu), nodes) )
-            __cpumask_set_cpu(cpu, cpus);
+    for_each_node_mask ( node, *nodes )
+        cpumask_or(cpus, cpus, &node_to_cpumask(node));
+    cpumask_and(cpus, cpus, within);
 }
 
 /*
@@ -59,16 +62,19 @@ static void nodes_to_cpus(cpumask_t *cpus, const nodemask_t *nodes,
 static bool try_home(struct sched_unit *unit, const cpumask_t *cpus)
 {
     nodemask_t inside = NODE_MASK_NONE, outside = NODE_MASK_NONE;
-    unsigned int cpu;
+    unsigned int node;
+    cpumask_t allowed;
 
-    for_each_cpu ( cpu, cpupool_domain_master_cpumask(unit->domain) )
+    for_each_online_node ( node )
     {
-        if ( !cpumask_test_cpu(cpu, unit->cpu_hard_affinity) )
-            continue;
+        cpumask_and(&allowed, cpupool_domain_master_cpumask(unit->domain),
+                    unit->cpu_hard_affinity);
+        cpumask_and(&allowed, &allowed, &node_to_cpumask(node));
 
-        __set_bit(cpu_to_node(cpu),
-                  cpumask_test_cpu(cpu, cpus) ? nodemask_bits(&inside)
-                                              : nodemask_bits(&outside));
+        if ( cpumask_intersects(&allowed, cpus) )
+            __set_bit(node, nodemask_bits(&inside));
+        if ( !cpumask_subset(&allowed, cpus) )
+            __set_bit(node, nodemask_bits(&outside));
     }
 
     nodes_or(unit->allowed_nodes, inside, outside);
@@ -82,7 +88,7 @@ static bool try_home(struct sched_unit *unit, const cpumask_t *cpus)
     return true;
 }
 
-static bool try_node_affinity(struct sched_unit *unit)
+static bool try_nodes(struct sched_unit *unit, unsigned long mask)
 {
     const struct domain *d = unit->domain;
     cpumask_t *home = unit->cpu_soft_affinity;
@@ -90,7 +96,7 @@ static bool try_node_affinity(struct sched_unit *unit)
     unsigned int cpu;
 
     BUILD_BUG_ON(sizeof(nodes) != sizeof(unsigned long));
-    nodemask_bits(&nodes)[0] = ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]);
+    nodemask_bits(&nodes)[0] = mask;
     if ( nodes_empty(nodes) )
         return false;
 
@@ -111,39 +117,48 @@ static bool try_node_affinity(struct sched_unit *unit)
     return try_home(unit, home);
 }
 
+/* With core scheduling, the first vCPU stands for its unit. */
+static bool try_node_affinity(struct sched_unit *unit)
+{
+    const struct domain *d = unit->domain;
+    nodeid_t pnode = vcpu_pnode(unit->vcpu_list);
+
+    return (pnode != NUMA_NO_NODE && try_nodes(unit, 1UL << pnode)) ||
+           try_nodes(unit, ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]));
+}
+
 /* Called by sched_set_affinity(), whose locking rules apply. */
 void sched_home_update(struct sched_unit *unit)
 {
     nodes_clear(unit->home_nodes);
 
-    if ( !homes_are_possible() || is_idle_domain(unit->domain) ||
+    if ( !sched_homes_are_possible() || is_idle_domain(unit->domain) ||
          try_home(unit, unit->cpu_user_affinity) || !try_node_affinity(unit) )
         cpumask_copy(unit->cpu_soft_affinity, unit->cpu_user_affinity);
 }
 
-static void publish_node_affinity(struct domain *d)
+/* Returns whether that was a change. */
+static bool publish_node_affinity(struct domain *d)
 {
+    unsigned long old, new;
+
     spin_lock(&d->node_affinity_lock);
-    ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]) =
-        d->auto_node_affinity ? 0 : nodemask_bits(&d->node_affinity)[0];
+    old = nodemask_bits(&d->explicit_nodes)[0];
+    new = d->auto_node_affinity ? 0 : nodemask_bits(&d->node_affinity)[0];
+    ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]) = new;
     spin_unlock(&d->node_affinity_lock);
+
+    return old != new;
 }
 
-/*
- * The node affinity or the cpupool may have changed.  This can run under
- * stop_machine, so it neither allocates nor migrates.
- */
+/* The node affinity may have changed. */
 void sched_home_refresh(struct domain *d)
 {
     struct sched_unit *unit;
 
-    if ( !homes_are_possible() )
-        return;
-
-    publish_node_affinity(d);
-
-    for_each_sched_unit ( d, unit )
-        sched_unit_rehome(unit, false);
+    if ( sched_homes_are_possible() && publish_node_affinity(d) )
+        for_each_sched_unit ( d, unit )
+            sched_unit_rehome(unit, false);
 }
 
 /*
@@ -155,17 +170,58 @@ void sched_home_gather(struct domain *d)
 {
     struct sched_unit *unit;
 
-    for_each_sched_unit ( d, unit )
-        if ( unit_has_home(unit) )
+    if ( sched_homes_are_possible() )
+        for_each_sched_unit ( d, unit )
             sched_unit_rehome(unit, true);
+}
+
+static bool treats_alike(const cpumask_t *affinity, unsigned int a,
+                         unsigned int b)
+{
+    return cpumask_test_cpu(a, affinity) == cpumask_test_cpu(b, affinity);
+}
+
+/*
+ * @cpu has left @c.  This can run under stop_machine, so it neither allocates
+ * nor migrates.  A unit keeps its home if another CPU of that node stands in.
+ */
+void sched_home_cpu_left(const struct cpupool *c, unsigned int cpu)
+{
+    struct sched_unit *unit;
+    unsigned int other;
+    struct domain *d;
+    cpumask_t cpus;
+
+    if ( !sched_homes_are_possible() )
+        return;
+
+    cpumask_and(&cpus, c->res_valid, &node_to_cpumask(cpu_to_node(cpu)));
+    other = cpumask_cycle(cpu, &cpus);
+
+    rcu_read_lock(&domlist_read_lock);
+
+    for_each_domain_in_cpupool ( d, c )
+        for_each_sched_unit ( d, unit )
+            if ( other >= nr_cpu_ids ||
+                 !treats_alike(unit->cpu_hard_affinity, cpu, other) ||
+                 !treats_alike(unit->cpu_user_affinity, cpu, other) )
+                sched_unit_rehome(unit, false);
+
+    rcu_read_unlock(&domlist_read_lock);
+}
+
+void sched_pnodes_changed(struct domain *d)
+{
+    ASSERT(cpupool_lock_is_held());
+
+    sched_home_gather(d);
 }
 
 int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes)
 {
-    struct sched_unit *unit;
     int rc = domain_set_node_affinity(d, nodes);
 
-    if ( rc || !homes_are_possible() )
+    if ( rc || !sched_homes_are_possible() )
         return rc;
 
     /*
@@ -173,9 +229,7 @@ int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes)
      * cannot allocate its masks, so publish here too.
      */
     publish_node_affinity(d);
-
-    for_each_sched_unit ( d, unit )
-        sched_unit_rehome(unit, true);
+    sched_home_gather(d);
 
     return 0;
 }

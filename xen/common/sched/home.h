@@ -7,15 +7,19 @@
 
 #ifdef CONFIG_NODE_AFFINITY
 
+bool sched_homes_are_possible(void);
 void sched_home_update(struct sched_unit *unit);
 void sched_home_refresh(struct domain *d);
 void sched_home_gather(struct domain *d);
+void sched_home_cpu_left(const struct cpupool *c, unsigned int cpu);
 
 /* Node masks are one word, and hot paths treat them as that. */
 #define unit_home_nodes(unit)    (nodemask_bits(&(unit)->home_nodes)[0])
 #define unit_allowed_nodes(unit) (nodemask_bits(&(unit)->allowed_nodes)[0])
 
 #else
+
+#define sched_homes_are_possible() false
 
 static inline void sched_home_update(struct sched_unit *unit)
 {
@@ -24,6 +28,8 @@ static inline void sched_home_update(struct sched_unit *unit)
 
 static inline void sched_home_refresh(struct domain *d) {}
 static inline void sched_home_gather(struct domain *d) {}
+static inline void sched_home_cpu_left(const struct cpupool *c,
+                                       unsigned int cpu) {}
 
 #define unit_home_nodes(unit)    ((void)(unit), 0UL)
 #define unit_allowed_nodes(unit) ((void)(unit), 0UL)

@@ -4,42 +4,44 @@
  *
  * Work is lost in three ways, each counted in CPUs:
  * - a unit that runs away from its memory is slower, by the distance;
- * - load beyond a node's cores runs on sibling threads, which add little;
- * - load beyond a node's threads waits.
+ * - units beyond a node's cores run on sibling threads, which add little;
+ * - units beyond a node's threads wait.
  *
- * Units that sleep make a node's load vary around its mean, so the last two
- * losses set in gradually: see excess().
+ * The last two are measured in the samples.  So the vCPUs of a parallel guest,
+ * which wake together, need room together, and guests that are busy in turn
+ * need none for each other.  In an overloaded cpupool every node is full in
+ * every sample.  There, fair shares beyond a node's threads count as lost too.
  *
- * A pass goes through the units once, and makes each move or exchange that
- * lowers the total loss by a margin.  The total only falls, so in a steady load
- * the moves end.  A pass also ends when it has used up its limit on moves or on
- * effort, and the next one goes on from there.
+ * A pass makes each move or exchange that lowers the total loss by a margin.
+ * The total only falls, so in a steady load the moves end.
  */
 
 #include "plan-policy.h"
 
 /*
  * What a move must gain, as a part of the unit's share.  The gap between
- * leaving and returning keeps noise in the demands from moving a unit to and
- * fro.  A unit without a home has nothing to return for, and is moved only for
- * a clear gain.
+ * leaving and returning keeps noise from moving a unit to and fro.  A unit
+ * without a home has nothing to return for, and is moved only for a clear gain.
  */
 #define MARGIN_NEARER   (PLAN_ONE / 128)
 #define MARGIN_FURTHER  (PLAN_ONE / 16)
 #define MARGIN_HOMELESS (PLAN_ONE / 4)
 
+/* A few samples may coincide by chance, and are no reason to leave. */
+#define CHANCE (3 * PLAN_SAMPLE)
+
 /* A pass may spend EFFORT_A_UNIT on each unit on average, and EFFORT_BASE. */
 #define EFFORT_BASE   64
 #define EFFORT_A_UNIT 1
 #define EFFORT_LOOK   1     /* Comparing the distances of two units. */
-#define EFFORT_TRY    4     /* Working out the loss after a move. */
+#define EFFORT_TRY    2     /* Working out the loss after a move. */
+#define EFFORT_MOST   128   /* For the exchanges of one unit. */
+
+/* A node that is full in no more samples than this has room for any visitor. */
+#define SELDOM 2
 
 /* The most units that are exchanged for one. */
 #define PARTY_SIZE 8
-
-/* Parts of the time.  See plan_node.quiet and .quieter. */
-#define SELDOM  (PLAN_ONE / 32)
-#define CLEARLY (PLAN_ONE / 8)
 
 static int32_t times(int32_t a, int32_t b)
 {
@@ -58,15 +60,15 @@ static int32_t loss_at(uint32_t distance)
 void plan_set_topology(struct plan_pool *p)
 {
     unsigned int from, to;
-    uint64_t rest;
+    uint64_t rest, others;
 
     p->threads = 0;
     p->core_price = loss_at(p->core_distance);
 
     plan_for_each_node ( from, rest, p->nodes )
     {
-        p->threads += p->node[from].threads;
-        for ( to = 0; to < PLAN_NODES; to++ )
+        p->threads += p->node[from].size[PLAN_THREADS];
+        plan_for_each_node ( to, others, p->nodes )
             p->node[from].loss[to] = loss_at(p->node[from].distance[to]);
     }
 }
@@ -92,190 +94,261 @@ static int32_t loss_on(const struct plan_pool *p, const struct plan_unit *u,
 }
 
 /*
- * Twice the standard deviation of a node's load, but at most @rise, by which
- * the load exceeds its mean when all units run at once.  Without that bound,
- * two units would seem to overflow two threads.
+ * Add @u to the load of its node, or take it off.  This is a binary addition
+ * or subtraction in all of the unit's samples at once.
  */
-static int32_t spread_of(int32_t variance, int32_t rise)
+static void count(struct plan_pool *p, const struct plan_unit *u, bool add)
 {
-    uint64_t square = (uint64_t)variance * 4 * PLAN_ONE, root, next;
+    struct plan_node *n = &p->node[u->node];
+    plan_samples_t *digit, carry = u->awake;
 
-    if ( variance <= 0 )
-        return 0;
+    n->load += add ? u->load : -u->load;
 
-    if ( (uint64_t)rise * rise <= square )
-        return rise;
-
-    /* Newton's method, from a power of two that is too large. */
-    next = 1ULL << ((65 - __builtin_clzll(square)) / 2);
-    do {
-        root = next;
-        next = (root + square / root) / 2;
-    } while ( next < root );
-
-    return root;
+    for ( digit = n->awake; carry; digit++ )
+    {
+        *digit ^= carry;
+        carry &= add ? ~*digit : *digit;
+    }
 }
 
-/*
- * The mean load beyond @cpus, if the load is anywhere within @spread of @load.
- * chance() is its slope: the part of the time that there is any such load.
- */
-static int32_t excess(int32_t load, int32_t spread, uint32_t cpus)
+/* Compare the number of awake units on @n with @cpus, in all samples. */
+static struct plan_crowd crowd(const struct plan_pool *p,
+                               const struct plan_node *n, uint32_t cpus)
 {
-    int64_t over = load - (int64_t)cpus * PLAN_ONE;
+    struct plan_crowd c = { .full = ~0ULL };
+    unsigned int bit;
 
-    if ( over <= -spread )
-        return 0;
+    for ( bit = 0; (p->nr_units | cpus) >> bit; bit++ )
+        if ( (cpus >> bit) & 1 )
+            c = (struct plan_crowd){ c.full & n->awake[bit],
+                                     c.over & n->awake[bit] };
+        else
+            c = (struct plan_crowd){ c.full | n->awake[bit],
+                                     c.over | n->awake[bit] };
 
-    return over >= spread ? over
-                          : (over + spread) * (over + spread) / (4 * spread);
+    return c;
 }
 
-static int32_t chance(int32_t load, int32_t spread, uint32_t cpus)
+void plan_begin(struct plan_pool *p)
 {
-    int64_t over = load - (int64_t)cpus * PLAN_ONE;
+    unsigned int node;
+    uint64_t rest;
 
-    if ( over <= -spread )
-        return 0;
+    p->sum = (struct plan_sums){ 0 };
+    p->nr_units = p->rounds = 0;
 
-    return over >= spread ? PLAN_ONE
-                          : (over + spread) * PLAN_ONE / (2 * spread);
+    plan_for_each_node ( node, rest, p->nodes )
+    {
+        struct plan_node *n = &p->node[node];
+
+        memset(n->awake, 0, sizeof(n->awake));
+        n->load = 0;
+        n->visitors = n->behind = n->ahead = NULL;
+        n->leaver_weight = n->next_leaver_weight;
+        n->next_leaver_weight = 0;
+    }
 }
 
-/* The work that node @n loses, or with chance() what more load would add. */
-static inline int32_t crowding(const struct plan_pool *p,
-                               const struct plan_node *n, int32_t load,
-                               int32_t spread,
-                               int32_t (*beyond)(int32_t, int32_t, uint32_t))
+void plan_add(struct plan_pool *p, struct plan_unit *u)
 {
-    int32_t lost = beyond(load, spread, n->threads);
+    struct plan_node *n = &p->node[u->node];
 
-    /* Beside idle CPUs, a full node also costs moves there and back. */
+    u->move = PLAN_STAY;
+    /* A unit that no sample has seen awake still gains a little at home. */
+    u->share = u->load = hweight64(u->awake) * PLAN_SAMPLE + PLAN_SAMPLE / 16;
+    count(p, u, true);
+
+    p->nr_units++;
+    p->sum.demand += u->demand;
     if ( !p->overloaded )
-        lost *= 2;
+        u->lag = u->hungry = 0;
+    else if ( u->hungry )
+    {
+        p->sum.hungry_run += u->run;
+        p->sum.hungry_weight += u->weight;
+    }
 
-    if ( n->cores < n->threads )
-        lost += times(beyond(load, spread, n->cores), p->core_price);
-
-    return lost;
+    /* A visitor may leave, and its home is not just this node. */
+    if ( u->home != 1ULL << u->node && !plan_is_one_node(u->allowed) &&
+         u->awake )
+    {
+        u->next_visitor = n->visitors;
+        n->visitors = u;
+    }
 }
 
-/*
- * Set the work that node @n loses (cost), and the rates at which that falls
- * with less load (relief) and rises with more (price).  The two rates differ
- * for a node that is exactly full.
- */
-static void appraise(const struct plan_pool *p, struct plan_node *n)
+/* The load of @n beyond its threads.  Negative if it has some to spare. */
+static int32_t overload(const struct plan_node *n)
 {
-    n->spread = spread_of(n->variance, n->rise);
-    n->cost = crowding(p, n, n->load, n->spread, excess);
-    n->relief = crowding(p, n, n->load - 1, n->spread, chance);
-    n->price = crowding(p, n, n->load + 1, n->spread, chance);
+    return n->load - n->size[PLAN_THREADS] * PLAN_ONE;
+}
+
+/* Bring the crowds of @nodes up to date, and those of the whole cpupool. */
+static void appraise(struct plan_pool *p, uint64_t nodes)
+{
+    unsigned int node, level;
+    uint64_t rest;
+
+    memset(p->room, 0, sizeof(p->room));
+    p->has_room = false;
+
+    plan_for_each_node ( node, rest, p->nodes )
+    {
+        struct plan_node *n = &p->node[node];
+
+        for ( level = 0; level < PLAN_LEVELS; level++ )
+        {
+            if ( plan_has_node(nodes, node) )
+                n->crowd[level] = crowd(p, n, n->size[level]);
+            p->room[level] |= ~n->crowd[level].full;
+        }
+
+        p->has_room |= overload(n) < 0;
+    }
+}
+
+void plan_appraise(struct plan_pool *p)
+{
+    unsigned int node, level;
+    uint64_t rest;
+
+    p->moves_left = 8 + p->threads / 4;
+    p->effort_left = EFFORT_BASE + EFFORT_A_UNIT * p->nr_units;
+    appraise(p, p->nodes);
+
+    /*
+     * A visitor is welcome on a node that is seldom full, or that is half empty
+     * now.  Elsewhere it would soon be in the way, and its two moves would cost
+     * more than its wait.
+     */
+    plan_for_each_node ( node, rest, p->nodes )
+        for ( level = 0; level < PLAN_LEVELS; level++ )
+        {
+            struct plan_node *n = &p->node[node];
+
+            n->least_idle[level] = n->size[PLAN_THREADS] - n->size[level] / 2;
+            if ( hweight64(n->crowd[level].full) <= SELDOM )
+                n->least_idle[level] = 0;
+            else if ( n->least_idle[level] < 2 )
+                n->least_idle[level] = 2;
+        }
+}
+
+/* By how much the units beyond the CPUs of @c rise, if some come and go. */
+static int32_t added_excess(const struct plan_crowd *c, plan_samples_t come,
+                            plan_samples_t go)
+{
+    return ((int)hweight64(come & c->full) - (int)hweight64(go & c->over)) *
+           PLAN_SAMPLE;
 }
 
 /* For added_cost(), when no unit comes, or none leaves. */
 static const struct plan_unit nobody;
 
-/* By how much would the cost of @node rise, if @in came and @out left? */
+/* How much more work would @node lose, if @in came and @out left? */
 static int32_t added_cost(const struct plan_pool *p, unsigned int node,
                           const struct plan_unit *in,
                           const struct plan_unit *out)
 {
     const struct plan_node *n = &p->node[node];
-    int32_t load = n->load + in->share - out->share, spread = n->spread;
+    plan_samples_t come = in->awake & ~out->awake, go = out->awake & ~in->awake;
+    int32_t cost = added_excess(&n->crowd[PLAN_THREADS], come, go);
 
-    if ( in->variance || out->variance )
-        spread = spread_of(n->variance + in->variance - out->variance,
-                           n->rise + in->rise - out->rise);
+    if ( n->size[PLAN_CORES] < n->size[PLAN_THREADS] )
+        cost += times(added_excess(&n->crowd[PLAN_CORES], come, go),
+                      p->core_price);
 
-    return crowding(p, n, load, spread, excess) - n->cost;
+    if ( p->overloaded )
+    {
+        int32_t before = overload(n);
+        int32_t after = before + in->load - out->load;
+
+        cost += (after > 0 ? after : 0) - (before > 0 ? before : 0);
+    }
+
+    return cost;
 }
 
-/*
- * The least that a move must save in crowding, as a part of the share of @u, if
- * @u is slower by @slower on the new node.
- */
-static int32_t hurdle(const struct plan_unit *u, int32_t slower)
+/* The least that a move must save in crowding, if @u is then @slower. */
+static int32_t hurdle(const struct plan_pool *p, const struct plan_unit *u,
+                      int32_t slower)
 {
-    return slower + (!u->home ? MARGIN_HOMELESS :
-                     slower < 0 ? MARGIN_NEARER : MARGIN_FURTHER);
+    if ( slower < 0 )
+        return times(slower + MARGIN_NEARER, u->share);
+
+    return times(slower + (u->home ? MARGIN_FURTHER : MARGIN_HOMELESS),
+                 u->share) + (p->overloaded ? 0 : CHANCE);
 }
 
 static void move(struct plan_pool *p, struct plan_unit *u, unsigned int to,
                  enum plan_move why)
 {
-    struct plan_node *old = &p->node[u->node], *new = &p->node[to];
+    uint64_t changed = (1ULL << u->node) | (1ULL << to);
 
-    old->load -= u->share;
-    old->variance -= u->variance;
-    old->rise -= u->rise;
-    appraise(p, old);
-    new->load += u->share;
-    new->variance += u->variance;
-    new->rise += u->rise;
-    appraise(p, new);
-
+    count(p, u, false);
     u->node = to;
+    count(p, u, true);
+    appraise(p, changed);
+
     u->move = why;
+    u->next_moved = p->moved;
+    p->moved = u;
     p->moves_left--;
 }
 
-static enum plan_move reason_to_leave(const struct plan_pool *p,
-                                      const struct plan_node *n)
+/*
+ * Of the units that would gain by leaving @n, those of least weight go first.
+ * The last pass says which those are, so a gain must also show in two passes.
+ */
+static bool may_leave(struct plan_node *n, const struct plan_unit *u)
 {
-    if ( p->overloaded )
-        return PLAN_SHARE;
+    if ( !n->next_leaver_weight || u->weight < n->next_leaver_weight )
+        n->next_leaver_weight = u->weight;
 
-    return n->cores < n->threads && n->load <= (int64_t)n->threads * PLAN_ONE
-           ? PLAN_CORE : PLAN_SPILL;
+    return u->weight <= n->leaver_weight;
 }
 
 /* Move @u to the node where that gains most, if any does. */
-static bool try_move(struct plan_pool *p, struct plan_unit *u, int *effort)
+static bool try_move(struct plan_pool *p, struct plan_unit *u)
 {
-    const struct plan_node *here = &p->node[u->node];
-    int32_t loss = loss_on(p, u, u->node), saved = -1, most = 0;
+    struct plan_node *here = &p->node[u->node];
+    int32_t saved = -added_cost(p, u->node, &nobody, u);
+    int32_t loss = loss_on(p, u, u->node), most = 0;
     unsigned int node, best = u->node;
     uint64_t rest;
 
     plan_for_each_node ( node, rest, u->allowed & ~(1ULL << u->node) )
     {
-        int32_t needed = hurdle(u, loss_on(p, u, node) - loss), gain;
+        int32_t gain = saved - hurdle(p, u, loss_on(p, u, node) - loss);
 
-        /* The slopes bound the gain, and cost far less to compare. */
-        if ( here->relief - p->node[node].price <= needed )
-            continue;
-
-        if ( saved < 0 )
-            saved = -added_cost(p, u->node, &nobody, u);
-        gain = saved - added_cost(p, node, u, &nobody) -
-               times(needed, u->share);
-        *effort -= EFFORT_TRY;
-
-        /* Allow for rounding. */
-        if ( gain > most + 2 )
+        if ( gain > most && (gain -= added_cost(p, node, u, &nobody)) > most )
         {
             most = gain;
             best = node;
         }
     }
 
+    p->effort_left -= EFFORT_TRY;
     if ( best == u->node )
         return false;
 
-    move(p, u, best, loss_on(p, u, best) < loss ? PLAN_RETURN
-                                                : reason_to_leave(p, here));
+    if ( loss_on(p, u, best) < loss )
+        move(p, u, best, PLAN_RETURN);
+    else if ( may_leave(here, u) )
+        move(p, u, best, p->overloaded ? PLAN_SHARE :
+                         u->awake & here->crowd[PLAN_THREADS].over
+                         ? PLAN_SPILL : PLAN_CORE);
 
-    return true;
+    return u->move;
 }
 
 /* Does it pay to exchange @u and @v, if their speeds gain @gain in all? */
-static bool exchange_pays(const struct plan_pool *p, const struct plan_unit *u,
-                          const struct plan_unit *v, int32_t gain, int *effort)
+static bool exchange_pays(struct plan_pool *p, const struct plan_unit *u,
+                          const struct plan_unit *v, int32_t gain)
 {
     int32_t load = u->share - v->share;
 
-    *effort -= EFFORT_TRY;
+    p->effort_left -= EFFORT_TRY;
 
     return gain - added_cost(p, v->node, u, v) - added_cost(p, u->node, v, u) >
            times(MARGIN_FURTHER, load < 0 ? -load : load) + 2;
@@ -287,18 +360,19 @@ static bool exchange_pays(const struct plan_pool *p, const struct plan_unit *u,
  * visitors are much lighter than @u, it takes a party of them to make room.
  */
 static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
-                            unsigned int node, int32_t faster, int *effort)
+                            unsigned int node, int32_t faster, int32_t stop)
 {
     int32_t own_gain = times(faster - MARGIN_NEARER, u->share), party_gain = 0;
     struct plan_unit *v, *member[PARTY_SIZE], party = { .node = node };
     unsigned int here = u->node, members = 0;
 
-    for ( v = p->node[node].visitors; v; v = v->next_visitor )
+    for ( v = p->node[node].visitors; v && p->effort_left > stop;
+          v = v->next_visitor )
     {
         int32_t slower, gain;
 
-        *effort -= EFFORT_LOOK;
-        if ( v->node != node || !plan_has_node(v->allowed, here) )
+        p->effort_left -= EFFORT_LOOK;
+        if ( v->move || !plan_has_node(v->allowed, here) )
             continue;
 
         slower = loss_on(p, v, here) - loss_on(p, v, node);
@@ -306,7 +380,7 @@ static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
             continue;
 
         gain = -times(v->home ? slower : MARGIN_NEARER, v->share);
-        if ( exchange_pays(p, u, v, own_gain + gain, effort) )
+        if ( exchange_pays(p, u, v, own_gain + gain) )
         {
             move(p, u, node, PLAN_RETURN);
             move(p, v, here, slower < 0 ? PLAN_RETURN : PLAN_EVICT);
@@ -314,18 +388,17 @@ static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
             return true;
         }
 
-        if ( slower >= 0 || members == PARTY_SIZE ||
+        if ( slower >= 0 || members == PARTY_SIZE || !p->overloaded ||
              party.share + v->share / 2 > u->share )
             continue;
 
         member[members++] = v;
         party.share += v->share;
-        party.variance += v->variance;
-        party.rise += v->rise;
+        party.load += v->load;
+        party.awake |= v->awake;
         party_gain += gain;
 
-        if ( members > 1 &&
-             exchange_pays(p, u, &party, own_gain + party_gain, effort) )
+        if ( members > 1 && exchange_pays(p, u, &party, own_gain + party_gain) )
         {
             move(p, u, node, PLAN_RETURN);
             while ( members )
@@ -338,9 +411,9 @@ static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
     return false;
 }
 
-static bool try_exchange(struct plan_pool *p, struct plan_unit *u, int *effort)
+static void try_exchange(struct plan_pool *p, struct plan_unit *u)
 {
-    int32_t loss = loss_on(p, u, u->node);
+    int32_t loss = loss_on(p, u, u->node), stop = p->effort_left - EFFORT_MOST;
     unsigned int node;
     uint64_t rest;
 
@@ -349,11 +422,9 @@ static bool try_exchange(struct plan_pool *p, struct plan_unit *u, int *effort)
         int32_t faster = loss - loss_on(p, u, node);
 
         if ( faster > MARGIN_NEARER &&
-             try_exchange_on(p, u, node, faster, effort) )
-            return true;
+             try_exchange_on(p, u, node, faster, stop) )
+            break;
     }
-
-    return false;
 }
 
 /*
@@ -361,9 +432,10 @@ static bool try_exchange(struct plan_pool *p, struct plan_unit *u, int *effort)
  * But a node's caches and memory bandwidth are shared too, so take it to a node
  * that is no fuller after the move than its own, if that costs nothing.
  */
-static bool try_spread(struct plan_pool *p, struct plan_unit *u, int *effort)
+static void try_spread(struct plan_pool *p, struct plan_unit *u)
 {
     const struct plan_node *here = &p->node[u->node];
+    int64_t load = u->load * 7 / 8;
     unsigned int node;
     uint64_t rest;
 
@@ -371,165 +443,55 @@ static bool try_spread(struct plan_pool *p, struct plan_unit *u, int *effort)
     {
         const struct plan_node *there = &p->node[node];
 
-        if ( (int64_t)(there->load + u->share * 7 / 8) * here->cores >
-             (int64_t)(here->load - u->share * 7 / 8) * there->cores )
-            continue;
-
-        *effort -= EFFORT_TRY;
-        if ( added_cost(p, node, u, &nobody) +
+        if ( (there->load + load) * here->size[PLAN_CORES] <=
+             (here->load - load) * there->size[PLAN_CORES] &&
+             added_cost(p, node, u, &nobody) +
              added_cost(p, u->node, &nobody, u) <= 0 )
         {
             move(p, u, node, PLAN_SPILL);
-            return true;
-        }
-    }
-
-    return false;
-}
-
-/* Is there a move for @u?  @cheapest is the least price of any node. */
-static bool try_unit(struct plan_pool *p, struct plan_unit *u, int32_t cheapest,
-                     int *effort)
-{
-    if ( u->home && !plan_has_node(u->home, u->node) )
-        return try_move(p, u, effort) || try_exchange(p, u, effort);
-
-    /* Usually no node is so much emptier that leaving could pay. */
-    if ( p->node[u->node].relief - cheapest > MARGIN_FURTHER && u->mean_run &&
-         try_move(p, u, effort) )
-        return true;
-
-    return !u->home && !p->overloaded && u->share > PLAN_ONE / 2 &&
-           try_spread(p, u, effort);
-}
-
-/*
- * Add up each node's load, and list its visitors: the units on it that may
- * leave, and whose home is not just this node.
- */
-static void count_loads(struct plan_pool *p)
-{
-    struct plan_unit *u;
-    unsigned int node;
-    uint64_t rest;
-
-    plan_for_each_node ( node, rest, p->nodes )
-    {
-        p->node[node].load = p->node[node].variance = p->node[node].rise = 0;
-        p->node[node].visitors = NULL;
-    }
-
-    for ( u = p->units; u; u = u->next )
-    {
-        struct plan_node *n = &p->node[u->node];
-
-        u->variance = times(u->share, PLAN_ONE - u->demand);
-
-        /*
-         * By how much the unit exceeds its mean load while it runs.  One that
-         * seldom runs, such as an idle vCPU of dom0, counts only in part.
-         */
-        u->rise = PLAN_ONE - u->demand;
-        if ( u->share < SELDOM )
-            u->rise = u->variance * (PLAN_ONE / SELDOM);
-
-        n->load += u->share;
-        n->variance += u->variance;
-        n->rise += u->rise;
-
-        if ( u->home != 1ULL << u->node && !plan_is_one_node(u->allowed) )
-        {
-            u->next_visitor = n->visitors;
-            n->visitors = u;
-        }
-    }
-
-    plan_for_each_node ( node, rest, p->nodes )
-        appraise(p, &p->node[node]);
-}
-
-static int32_t least_price(const struct plan_pool *p)
-{
-    int32_t least = 3 * PLAN_ONE;
-    unsigned int node;
-    uint64_t rest;
-
-    plan_for_each_node ( node, rest, p->nodes )
-        if ( p->node[node].price < least )
-            least = p->node[node].price;
-
-    return least;
-}
-
-/* The cursor also makes the units take turns at being the one that moves. */
-static void improve(struct plan_pool *p)
-{
-    int effort = EFFORT_BASE + EFFORT_A_UNIT * p->nr_units;
-    int32_t cheapest = least_price(p);
-    struct plan_unit *u = p->units;
-    unsigned int i, start = p->cursor % p->nr_units;
-
-    for ( i = 0; i < start; i++ )
-        u = u->next;
-
-    for ( i = 1; i <= p->nr_units; i++, u = u->next ?: p->units )
-    {
-        if ( try_unit(p, u, cheapest, &effort) )
-        {
-            cheapest = least_price(p);
-            p->cursor = start + i;
-        }
-
-        if ( effort <= 0 || p->moves_left <= 0 )
-        {
-            p->cursor = start + i;
             break;
         }
     }
 }
 
-static void find_quiet_nodes(struct plan_pool *p)
+/* Usually no node is so much emptier that leaving home could pay. */
+static bool is_crowded(const struct plan_pool *p, const struct plan_unit *u)
 {
-    int32_t full[PLAN_NODES];
-    unsigned int from, to;
-    uint64_t rest, others, quiet = 0;
+    const struct plan_node *n = &p->node[u->node];
+    plan_samples_t better = 0;
+    unsigned int level;
 
-    plan_for_each_node ( from, rest, p->nodes )
-    {
-        const struct plan_node *n = &p->node[from];
+    for ( level = 0; level < PLAN_LEVELS; level++ )
+        better |= n->crowd[level].over & p->room[level];
 
-        /*
-         * A node is full as soon as its last thread is taken.  Rare peaks
-         * matter here, so allow three standard deviations.
-         */
-        full[from] = chance(n->load + PLAN_ONE / 2, n->spread * 3 / 2,
-                            n->threads);
-        if ( full[from] <= SELDOM )
-            quiet |= 1ULL << from;
-    }
+    if ( p->overloaded && p->has_room &&
+         overload(n) > times(MARGIN_FURTHER, u->share) )
+        return true;
 
-    plan_for_each_node ( from, rest, p->nodes )
-    {
-        p->node[from].quiet = quiet;
-        p->node[from].quieter = 0;
-
-        if ( full[from] > SELDOM )
-            plan_for_each_node ( to, others, p->nodes )
-                if ( full[to] + CLEARLY <= full[from] ||
-                     2 * full[to] + SELDOM < full[from] )
-                    p->node[from].quieter |= 1ULL << to;
-    }
+    return hweight64(u->awake & better) * PLAN_SAMPLE > CHANCE;
 }
 
-/* Change the node of each unit that should move.  Follows plan_shares(). */
-void plan_nodes(struct plan_pool *p)
+/*
+ * Move @u if that pays, and perhaps other units with it.  Returns the effort
+ * that this took.
+ */
+unsigned int plan_decide(struct plan_pool *p, struct plan_unit *u)
 {
-    p->moves_left = 8 + p->threads / 4;
+    int32_t before = p->effort_left;
 
-    count_loads(p);
-    if ( p->units )
-        improve(p);
-    find_quiet_nodes(p);
+    if ( u->move || plan_is_spent(p) )
+        return 0;
+
+    if ( u->home && !plan_has_node(u->home, u->node) )
+    {
+        if ( !try_move(p, u) )
+            try_exchange(p, u);
+    }
+    else if ( !(is_crowded(p, u) && try_move(p, u)) &&
+              !u->home && !p->overloaded && u->share > PLAN_ONE / 2 )
+        try_spread(p, u);
+
+    return before - p->effort_left;
 }
 
 /*

@@ -1,20 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The planner's policy: on which node, and in which runqueue, each unit of a
- * cpupool should run.  plan.c describes the planner as a whole.
+ * The planner's policy: on which node each unit of a cpupool should run.
+ * plan.c describes the planner as a whole.
  *
  * The policy is a function of the structures below.  It takes no lock and uses
- * nothing else of Xen, so its files also compile in user space.
+ * nothing else of Xen, so its files also compile in user space.  No function
+ * goes through the units, so the caller can pause between any two calls:
+ *
+ *     plan_begin();
+ *     for each unit:        plan_observe(); plan_add();
+ *     while ( plan_needs_shares() )
+ *         for each unit:    plan_share();
+ *     plan_appraise();
+ *     for each unit:        plan_decide(), and carry out plan_pool.moved.
  */
 #ifndef __XEN_SCHED_PLAN_POLICY_H__
 #define __XEN_SCHED_PLAN_POLICY_H__
 
 #ifdef __XEN__
+#include <xen/bitops.h>
+#include <xen/string.h>
 #include <xen/types.h>
 #else
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+#define hweight64 __builtin_popcountll
 #endif
 
 /*
@@ -24,9 +35,16 @@
 #define PLAN_ONE       0x10000
 #define PLAN_PERIOD_MS 40
 #define PLAN_NODES     64
-#define PLAN_NO_NODE   0xff
-#define PLAN_NO_QUEUE  0xffff
-#define PLAN_NO_CPU    0xffff
+
+/*
+ * Each pass is a sample of which units are awake: running, or waiting to.  The
+ * last 64 samples are kept, as one bit each of a word.
+ */
+typedef uint64_t plan_samples_t;
+#define PLAN_SAMPLE    (PLAN_ONE / 64)
+
+/* The levels of the machine within a node: what a unit can have to itself. */
+enum plan_level { PLAN_CORES, PLAN_THREADS, PLAN_LEVELS };
 
 /* Why a unit moves.  The values are also the numbers of the trace records. */
 enum plan_move {
@@ -36,91 +54,101 @@ enum plan_move {
     PLAN_EVICT,         /* To make way for a unit that gains more. */
     PLAN_SHARE,         /* To even out CPU time in an overloaded cpupool. */
     PLAN_CORE = 6,      /* From a shared core to an idle one. */
-    PLAN_QUEUE,         /* To a less loaded runqueue of the same node. */
+    PLAN_QUEUE,         /* To take turns at a node's fuller runqueue. */
 };
 
 struct plan_unit {
-    struct plan_unit *next;     /* In plan_pool.units. */
-
-    /* Set by the caller before each pass. */
+    /* Set by the caller before plan_observe(). */
     uint64_t home, allowed;     /* Masks of nodes.  home may be empty. */
-    const unsigned long *hard;  /* Bitmaps of CPUs: the affinities that */
-    const unsigned long *soft;  /* the user has set. */
     uint32_t weight;
-    uint16_t queue;             /* Where it is.  Changed by a move. */
     uint8_t node;               /* Where it is planned.  Changed by a move. */
-    uint8_t move;               /* enum plan_move.  Set by a move. */
-    uint16_t cpu;               /* Set by a move: one of the new runqueue. */
+
+    /* Set by a move. */
+    uint8_t move;               /* enum plan_move */
+    struct plan_unit *next_moved;
 
     /* Private to the policy. */
     struct plan_unit *next_visitor;
+    plan_samples_t awake;
     uint32_t mean_run, mean_sleep, sleepless;
-    int32_t run, demand, share, variance, rise, lag;
+    int32_t run, demand, share, load, lag;
     uint32_t lagged_weight;
     bool hungry;                /* It wants more than its fair share. */
 };
 
+/* The samples in which a node's units fill some CPUs, and overfill them. */
+struct plan_crowd {
+    plan_samples_t full, over;
+};
+
 struct plan_node {
-    /* Set by the caller. */
-    uint32_t cores, threads;
-    uint16_t first_queue, nr_queues;
+    /* Set by the caller, followed by plan_set_topology(). */
+    uint32_t size[PLAN_LEVELS];
     uint8_t distance[PLAN_NODES];
 
     /*
-     * Set by a pass: the nodes that are seldom full, and the nodes that are
-     * full clearly less often than this one.
+     * Set by plan_appraise().  A unit from another node may take an idle core,
+     * or thread, only while least_idle of this node's threads are idle.
      */
-    uint64_t quiet, quieter;
+    struct plan_crowd crowd[PLAN_LEVELS];
+    uint16_t least_idle[PLAN_LEVELS];
+
+    /*
+     * Set by plan_share().  Of the units that get less than their share, the
+     * one that lags most.  Of those that get more, the one that lags least.
+     */
+    struct plan_unit *behind, *ahead;
 
     /* Private to the policy. */
-    int32_t load, variance, rise, spread, cost, relief, price;
     uint16_t loss[PLAN_NODES];  /* By running there, with memory here. */
-    uint16_t lightest;
-    struct plan_unit *visitors;
-};
-
-/* The CPUs of one node that share a runqueue. */
-struct plan_queue {
-    /* Set by the caller. */
-    uint16_t cpu;               /* The head of a list: see next_cpu. */
-    uint16_t threads;
-
-    /* Private to the policy. */
+    plan_samples_t awake[32];   /* How many units are: a word for each bit. */
     int32_t load;
+    uint32_t leaver_weight, next_leaver_weight;     /* See may_leave(). */
+    struct plan_unit *visitors;
 };
 
 struct plan_pool {
     /* Set by the caller, followed by plan_set_topology(). */
     uint64_t nodes;
     uint32_t core_distance;     /* See "sched-numa-core-distance". */
-    bool several_queues;        /* Some node has more than one. */
-    bool steals;                /* Idle CPUs search other runqueues for work. */
-    struct plan_queue *queue;
-    const uint16_t *next_cpu;   /* In the same runqueue, or PLAN_NO_CPU. */
     struct plan_node node[PLAN_NODES];
 
-    /* Set by the caller before each pass: the units that have run of late. */
-    struct plan_unit *units;
-    uint32_t nr_units;
+    /* The caller counts its complete passes here. */
+    uint32_t passes;
+
+    /* Set by plan_decide().  The caller empties the list. */
+    struct plan_unit *moved;
 
     /* Private to the policy. */
-    uint32_t threads, cursor;
-    int32_t core_price, moves_left;
+    uint32_t threads, nr_units, rounds;
+    int32_t core_price, moves_left, effort_left;
+    plan_samples_t room[PLAN_LEVELS];   /* When some node is not full. */
     uint64_t level;
-    bool overloaded;
+    bool overloaded, has_room;  /* Some node has less load than threads. */
+    struct plan_sums {
+        int64_t demand, hungry_run, hungry_weight;
+        int64_t satisfied, given, weight;
+    } sum;
 };
 
 /* plan-shares.c */
-void plan_observe(struct plan_unit *u, int32_t run, int32_t wait,
-                  uint32_t asleep_ms);
-void plan_shares(struct plan_pool *p);
+void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
+                  int32_t wait, uint32_t asleep_ms);
+bool plan_needs_shares(struct plan_pool *p);
+void plan_share(struct plan_pool *p, struct plan_unit *u);
 
 /* plan-nodes.c */
 void plan_set_topology(struct plan_pool *p);
-void plan_nodes(struct plan_pool *p);
+void plan_begin(struct plan_pool *p);
+void plan_add(struct plan_pool *p, struct plan_unit *u);
+void plan_appraise(struct plan_pool *p);
+unsigned int plan_decide(struct plan_pool *p, struct plan_unit *u);
 
-/* plan-queues.c */
-void plan_queues(struct plan_pool *p);
+/* Has the pass used up its moves or its effort? */
+static inline bool plan_is_spent(const struct plan_pool *p)
+{
+    return p->moves_left <= 0 || p->effort_left <= 0;
+}
 
 #define plan_first_node(mask) ((unsigned int)__builtin_ctzll(mask))
 #define plan_for_each_node(node, rest, mask)                            \

@@ -19,14 +19,12 @@
 #define MEAN_PERIODS 16
 
 /*
- * The means are too slow for a unit that starts or stops computing.  One that
- * has not slept for BUSY_PERIODS wants a whole CPU at once.  If it has not
- * slept for STEADY_PERIODS, then a sleep of STOPPED_MS means that it has
- * stopped.  A unit with shorter bursts keeps its demand, and so its node,
- * between them.
+ * The means and the samples are too slow for a unit that starts or stops
+ * computing.  One that has not slept for STEADY_PERIODS is taken to have always
+ * been busy, and a sleep of STOPPED_MS then means that it has stopped.  A unit
+ * with shorter phases keeps its history, and so its node, between them.
  */
-#define BUSY_PERIODS   2
-#define STEADY_PERIODS 20
+#define STEADY_PERIODS 8
 #define STOPPED_MS     20
 
 /* Keeps rounding errors small beside the share of a unit that hardly runs. */
@@ -40,6 +38,7 @@
 #define LAG_PERIODS  32
 #define LAG_LIMIT    (LAG_PERIODS * PLAN_ONE / 2)
 #define LAG_FORGIVEN (PLAN_ONE / 64)
+#define LAG_TURN     PLAN_ONE   /* See plan_node.behind. */
 
 /* Weights and the level are scaled by these, for precision. */
 #define WEIGHT_SHIFT 8
@@ -50,31 +49,33 @@
 
 /*
  * In the last period @u has run for @run of the time, and waited for a CPU for
- * @wait.  It has now been asleep for @asleep_ms.
+ * @wait.  It has now been asleep for @asleep_ms, which is 0 if it is awake.
  */
-void plan_observe(struct plan_unit *u, int32_t run, int32_t wait,
-                  uint32_t asleep_ms)
+void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
+                  int32_t wait, uint32_t asleep_ms)
 {
+    plan_samples_t now = 1ULL << (p->passes % 64);
     int32_t sleep = PLAN_ONE - run - wait;
 
+    u->awake = asleep_ms ? u->awake & ~now : u->awake | now;
     u->run = run;
     u->mean_run += run - u->mean_run / MEAN_PERIODS;
     u->mean_sleep += sleep - u->mean_sleep / MEAN_PERIODS;
 
-    if ( sleep < PLAN_ONE / 256 )
+    if ( sleep >= PLAN_ONE / 256 )
     {
-        if ( u->sleepless < STEADY_PERIODS )
-            u->sleepless++;
-        if ( u->sleepless >= BUSY_PERIODS )
-        {
-            u->mean_run += u->mean_sleep;
-            u->mean_sleep = 0;
-        }
+        if ( u->sleepless < STEADY_PERIODS || !asleep_ms )
+            u->sleepless = 0;
+        else if ( asleep_ms >= STOPPED_MS )
+            u->awake = u->sleepless = u->mean_run = 0;
     }
-    else if ( u->sleepless < STEADY_PERIODS || !asleep_ms )
-        u->sleepless = 0;
-    else if ( asleep_ms >= STOPPED_MS )
-        u->sleepless = u->mean_run = 0;
+    else if ( u->sleepless < STEADY_PERIODS &&
+              ++u->sleepless == STEADY_PERIODS )
+    {
+        u->awake = ~0ULL;
+        u->mean_run += u->mean_sleep;
+        u->mean_sleep = 0;
+    }
 
     u->demand = u->mean_sleep ? (uint64_t)u->mean_run * PLAN_ONE /
                                 (u->mean_run + u->mean_sleep)
@@ -96,110 +97,99 @@ void plan_observe(struct plan_unit *u, int32_t run, int32_t wait,
         u->demand = LEAST_DEMAND;
 }
 
-/* Compare what each hungry unit got with what all of them got, by weight. */
-static void update_lags(struct plan_pool *p)
+/* Compare what a hungry unit got with what all of them got, by weight. */
+static void update_lag(const struct plan_pool *p, struct plan_unit *u)
 {
-    uint64_t run = 0, weight = 0;
-    struct plan_unit *u;
+    int32_t lag = u->lag;
 
-    for ( u = p->units; u; u = u->next )
-        if ( u->hungry )
-        {
-            run += u->run;
-            weight += u->weight;
-        }
-
-    for ( u = p->units; u; u = u->next )
+    if ( u->hungry && p->sum.hungry_run )
     {
-        int32_t lag = u->lag;
+        int64_t got = u->run * p->sum.hungry_weight / u->weight * PLAN_ONE /
+                      p->sum.hungry_run;
 
-        if ( u->hungry && run )
-        {
-            int64_t got = u->run * weight / u->weight * PLAN_ONE / run;
-
-            lag += got < 2 * LAG_LIMIT ? PLAN_ONE - got : -2 * LAG_LIMIT;
-        }
-
-        if ( lag > LAG_FORGIVEN )
-            lag = lag > LAG_LIMIT ? LAG_LIMIT : lag - LAG_FORGIVEN;
-        else if ( lag < -LAG_FORGIVEN )
-            lag = lag < -LAG_LIMIT ? -LAG_LIMIT : lag + LAG_FORGIVEN;
-        else
-            lag = 0;
-
-        u->lag = lag;
-        u->lagged_weight = ((uint64_t)u->weight << WEIGHT_SHIFT) *
-                           (LAG_PERIODS * PLAN_ONE + lag) /
-                           (LAG_PERIODS * PLAN_ONE);
+        lag += got < 2 * LAG_LIMIT ? PLAN_ONE - got : -2 * LAG_LIMIT;
     }
+
+    if ( lag > LAG_FORGIVEN )
+        lag = lag > LAG_LIMIT ? LAG_LIMIT : lag - LAG_FORGIVEN;
+    else if ( lag < -LAG_FORGIVEN )
+        lag = lag < -LAG_LIMIT ? -LAG_LIMIT : lag + LAG_FORGIVEN;
+    else
+        lag = 0;
+
+    u->lag = lag;
+    u->lagged_weight = ((uint64_t)u->weight << WEIGHT_SHIFT) *
+                       (LAG_PERIODS * PLAN_ONE + lag) /
+                       (LAG_PERIODS * PLAN_ONE);
+}
+
+/* Give @u its weight times p->level, or its demand if that is less. */
+void plan_share(struct plan_pool *p, struct plan_unit *u)
+{
+    struct plan_node *n = &p->node[u->node];
+    uint64_t share;
+
+    if ( p->rounds == 1 )
+        update_lag(p, u);
+
+    share = (u->lagged_weight * p->level) >> LEVEL_SHIFT;
+    if ( share >= (uint64_t)u->demand )
+    {
+        u->hungry = false;
+        u->share = u->demand;
+        p->sum.satisfied += u->demand;
+    }
+    else
+    {
+        u->hungry = !plan_is_one_node(u->allowed);
+        u->share = share < LEAST_DEMAND ? LEAST_DEMAND : share;
+        p->sum.given += share;
+        p->sum.weight += u->lagged_weight;
+    }
+
+    /*
+     * The demand of a unit that sleeps is uncertain.  Count less for it, so
+     * that noise alone does not overfill a node.
+     */
+    n->load -= u->load;
+    u->load = u->share - (int64_t)u->share * (PLAN_ONE - u->demand) /
+                         (4 * PLAN_ONE);
+    n->load += u->load;
+
+    if ( u->run < u->share * 7 / 8 )
+    {
+        if ( u->lag > (n->behind ? n->behind->lag : LAG_TURN) )
+            n->behind = u;
+    }
+    else if ( u->run > u->share && u->lag < (n->ahead ? n->ahead->lag : 0) )
+        n->ahead = u;
 }
 
 /*
- * Give each unit its weight times p->level, or its demand if that is less.
- * Returns true if that uses up the threads.  Otherwise, corrects the level.
+ * Does the cpupool need a round of plan_share()?  It does if it is overloaded,
+ * until the shares use up its threads.  Corrects the level for that round.
  */
-static bool share_by_level(struct plan_pool *p)
+bool plan_needs_shares(struct plan_pool *p)
 {
-    int64_t left = (int64_t)p->threads * PLAN_ONE, margin = left / 256;
-    uint64_t weight = 0;
-    struct plan_unit *u;
-    int64_t given = 0;
+    int64_t all = (int64_t)p->threads * PLAN_ONE, left = all - p->sum.satisfied;
 
-    for ( u = p->units; u; u = u->next )
+    p->overloaded = p->sum.demand > all;
+    if ( !p->overloaded )
+        return false;
+
+    if ( p->rounds )
     {
-        uint64_t share = (u->lagged_weight * p->level) >> LEVEL_SHIFT;
+        if ( p->sum.given <= left + all / 256 &&
+             p->sum.given >= left - all / 256 )
+            return false;
 
-        u->hungry = false;
-        if ( share >= (uint64_t)u->demand )
-        {
-            u->share = u->demand;
-            left -= u->demand;
-            continue;
-        }
-
-        u->hungry = !plan_is_one_node(u->allowed);
-        u->share = share < LEAST_DEMAND ? LEAST_DEMAND : share;
-        given += share;
-        weight += u->lagged_weight;
+        p->level = p->sum.weight && left > 0
+                   ? ((uint64_t)left << LEVEL_SHIFT) / p->sum.weight : 0;
     }
 
-    if ( given <= left + margin && given >= left - margin )
-        return true;
+    p->sum.satisfied = p->sum.given = p->sum.weight = 0;
 
-    p->level = weight && left > 0 ? ((uint64_t)left << LEVEL_SHIFT) / weight
-                                  : 0;
-
-    return false;
-}
-
-/* Set each unit's share, from what plan_observe() was told. */
-void plan_shares(struct plan_pool *p)
-{
-    bool was_overloaded = p->overloaded;
-    uint64_t demand = 0;
-    struct plan_unit *u;
-    unsigned int step;
-
-    for ( u = p->units; u; u = u->next )
-    {
-        u->share = u->demand;
-        demand += u->demand;
-    }
-
-    p->overloaded = demand > (uint64_t)p->threads * PLAN_ONE;
-
-    if ( p->overloaded )
-    {
-        update_lags(p);
-        for ( step = 0; step < LEVEL_STEPS && !share_by_level(p); step++ )
-            ;
-    }
-    else if ( was_overloaded )
-        for ( u = p->units; u; u = u->next )
-        {
-            u->lag = 0;
-            u->hungry = false;
-        }
+    return p->rounds++ < LEVEL_STEPS;
 }
 
 /*

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Describing a cpupool's nodes, cores and runqueues to the planner's policy.
+ * Describing a cpupool's nodes and cores to the planner's policy.
  * This runs only after a change to the cpupool or to an affinity.
  *
  * With core or socket scheduling, each scheduling resource counts as a core
  * with one thread, on the node of its master CPU.
  *
- * Locking: the cpupool lock keeps the CPUs and their runqueues in place.
+ * Locking: the cpupool lock keeps the CPUs in place.
  */
 
 #include <xen/param.h>
 #include <xen/sched.h>
 
-#include "plan-topology.h"
+#include "plan-state.h"
 
 /*
  * A core's second thread adds about a quarter to its work.  The policy takes a
@@ -22,81 +22,61 @@
 static unsigned int __read_mostly opt_core_distance = 110;
 integer_param("sched-numa-core-distance", opt_core_distance);
 
-/*
- * Enter @cpu in the runqueue of node @n that has the same lock, or a new one.
- */
-static void add_to_queue(struct planner_state *state, struct plan_node *n,
-                         unsigned int cpu)
-{
-    const spinlock_t *lock = get_sched_res(cpu)->schedule_lock;
-    unsigned int i, end = n->first_queue + n->nr_queues;
-
-    for ( i = n->first_queue; i < end; i++ )
-        if ( get_sched_res(state->queues[i].cpu)->schedule_lock == lock )
-            break;
-
-    if ( i == end )
-    {
-        state->queues[i] = (struct plan_queue){ .cpu = PLAN_NO_CPU };
-        n->nr_queues++;
-    }
-
-    state->next_cpu[cpu] = state->queues[i].cpu;
-    state->queues[i].cpu = cpu;
-    state->queues[i].threads++;
-    state->queue_of[cpu] = i;
-}
-
 static void describe_node(struct planner_state *state, unsigned int node,
-                          const cpumask_t *cpus, unsigned int first_queue)
+                          uint64_t nodes)
 {
     struct plan_node *n = &state->pool.node[node];
-    cpumask_t counted;
     unsigned int cpu, to;
+    unsigned long near = 0;
+    cpumask_t cpus;
+    uint64_t rest;
 
-    n->cores = n->threads = n->nr_queues = 0;
-    n->first_queue = first_queue;
-    cpumask_clear(&counted);
-
-    for_each_cpu ( cpu, cpus )
+    cpumask_and(&cpus, &state->cpus, &node_to_cpumask(node));
+    n->size[PLAN_THREADS] = cpumask_weight(&cpus);
+    n->size[PLAN_CORES] = 0;
+    while ( (cpu = cpumask_first(&cpus)) < nr_cpu_ids )
     {
-        if ( cpu_to_node(cpu) != node )
-            continue;
-
-        n->threads++;
-        n->cores += !cpumask_test_cpu(cpu, &counted);
-        cpumask_or(&counted, &counted, per_cpu(cpu_sibling_mask, cpu));
-        add_to_queue(state, n, cpu);
+        n->size[PLAN_CORES]++;
+        __cpumask_clear_cpu(cpu, &cpus);
+        cpumask_andnot(&cpus, &cpus, per_cpu(cpu_sibling_mask, cpu));
     }
 
-    for_each_online_node ( to )
+    plan_for_each_node ( to, rest, nodes )
+    {
         n->distance[to] = __node_distance(to, node);
+        if ( to == node || n->distance[to] < state->pool.core_distance )
+            near |= 1UL << to;
+    }
 
-    state->nodes[node].smt = n->cores < n->threads;
+    state->nodes[node].smt = n->size[PLAN_CORES] < n->size[PLAN_THREADS] &&
+                             !sched_smt_power_savings;
+    ACCESS_ONCE(state->nodes[node].near) = near;
+    memset(state->nodes[node].least_idle, 0, sizeof(n->least_idle));
 }
 
 /*
  * The schedulers read the list meanwhile.  Each entry is always some node, so
  * at worst one search misses a node.
  */
-static void sort_by_distance(uint8_t *list, unsigned int from,
-                             unsigned long nodes)
+static void sort_by_distance(uint8_t *list, const struct plan_node *n,
+                             unsigned int from, uint64_t nodes)
 {
     while ( nodes )
     {
-        unsigned int i, best = MAX_NUMNODES;
+        unsigned int node, best = from, least = ~0U;
+        uint64_t rest;
 
-        /*
-         * Of equally near nodes take the next in turn, to spread the searches.
-         */
-        for ( i = 0; i < MAX_NUMNODES; i++ )
+        /* Of equally near nodes take the next in turn, to spread searches. */
+        plan_for_each_node ( node, rest, nodes )
         {
-            unsigned int node = (from + i) % MAX_NUMNODES;
+            unsigned int rank = (node != from) * n->distance[node] *
+                                MAX_NUMNODES + (node - from) % MAX_NUMNODES;
 
-            if ( ((nodes >> node) & 1) &&
-                 (best == MAX_NUMNODES ||
-                  __node_distance(node, from) < __node_distance(best, from)) )
+            if ( rank < least )
+            {
+                least = rank;
                 best = node;
+            }
         }
 
         ACCESS_ONCE(*list++) = best;
@@ -104,44 +84,51 @@ static void sort_by_distance(uint8_t *list, unsigned int from,
     }
 }
 
-/* The policy is to use @cpus, which are some or all of the cpupool's. */
-void plan_describe_cpus(struct scheduler *ops, const cpumask_t *cpus)
+uint64_t plan_nodes_of(const cpumask_t *cpus)
+{
+    unsigned int node;
+    uint64_t nodes = 0;
+
+    for_each_online_node ( node )
+        if ( cpumask_intersects(cpus, &node_to_cpumask(node)) )
+            nodes |= 1UL << node;
+
+    return nodes;
+}
+
+/* The policy is to use state->cpus, which are some or all of the cpupool's. */
+void plan_describe_cpus(struct scheduler *ops)
 {
     struct planner_state *state = ops->planner.state;
     struct plan_pool *pool = &state->pool;
-    unsigned int cpu, node, nr_queues = 0;
-    uint64_t nodes = 0, rest;
+    /* The schedulers search all of the cpupool, also what the policy omits. */
+    uint64_t rest, nodes = plan_nodes_of(ops->cpupool->res_valid);
+    unsigned int node, cpu;
+    cpumask_t gone;
 
-    BUILD_BUG_ON(MAX_NUMNODES > PLAN_NODES || NR_CPUS >= PLAN_NO_QUEUE);
+    BUILD_BUG_ON(MAX_NUMNODES > PLAN_NODES);
     ASSERT(cpupool_lock_is_held());
 
-    memset(state->queue_of, 0xff, sizeof(state->queue_of));
-    pool->queue = state->queues;
-    pool->next_cpu = state->next_cpu;
-    pool->nodes = 0;
-    pool->several_queues = false;
-    pool->steals = ops->steals;
+    pool->nodes = plan_nodes_of(&state->cpus);
     pool->core_distance = sched_smt_power_savings ? 0 : opt_core_distance;
 
-    for_each_cpu ( cpu, cpus )
-        pool->nodes |= 1UL << cpu_to_node(cpu);
-
-    plan_for_each_node ( node, rest, pool->nodes )
+    plan_for_each_node ( node, rest, nodes )
     {
-        describe_node(state, node, cpus, nr_queues);
-        nr_queues += pool->node[node].nr_queues;
-        if ( pool->node[node].nr_queues > 1 )
-            pool->several_queues = true;
+        describe_node(state, node, nodes);
+        sort_by_distance(state->nodes[node].by_distance, &pool->node[node],
+                         node, nodes);
+    }
+
+    /* A CPU that has left the cpupool no longer clears its own bit. */
+    for_each_online_node ( node )
+    {
+        cpumask_andnot(&gone, &state->nodes[node].idle,
+                       ops->cpupool->res_valid);
+        for_each_cpu ( cpu, &gone )
+            sched_set_idle(&state->nodes[node], cpu, false);
     }
 
     plan_set_topology(pool);
-
-    /* The schedulers search all of the cpupool, also what the policy omits. */
-    for_each_cpu ( cpu, ops->cpupool->res_valid )
-        nodes |= 1UL << cpu_to_node(cpu);
-
-    plan_for_each_node ( node, rest, nodes )
-        sort_by_distance(state->nodes[node].by_distance, node, nodes);
     ACCESS_ONCE(ops->planner.nr_nodes) = hweight64(nodes);
 }
 

@@ -3,28 +3,44 @@
 #ifndef __XEN_SCHED_PLAN_H__
 #define __XEN_SCHED_PLAN_H__
 
+#include <xen/softirq.h>
+
 #include "home.h"
 #include "plan-policy.h"
 #include "private.h"
 
+#define PLAN_PERIOD MILLISECS(PLAN_PERIOD_MS)
+
 /* What the schedulers know of a node, on cache lines that no other node has. */
 struct sched_node {
-    /* Written by the planner, and only when they change. */
-    unsigned long quiet, quieter;       /* As in struct plan_node. */
+    /* Written by the planner, and seldom. */
+    unsigned long near;                 /* Nodes worth going to for a core. */
     uint8_t by_distance[MAX_NUMNODES];  /* The pool's nodes, nearest first. */
+    uint16_t least_idle[PLAN_LEVELS];   /* As in struct plan_node. */
     bool smt;                           /* A core has several threads. */
-    bool split;                         /* Some user prefers a part of it. */
 
-    /* Hints, which the node's CPUs keep up to date. */
-    cpumask_t idle __cacheline_aligned; /* Credit2: idle, and not yet called. */
-    cpumask_t under;                    /* Credit: UNDER or BOOST units wait. */
-    cpumask_t boosted;                  /* Credit: a BOOST unit waits. */
+    /* Its idle CPUs that nobody has taken.  See sched_set_idle(). */
+    atomic_t nr_idle __cacheline_aligned;
+    cpumask_t idle;
 };
+
+/*
+ * If @cpu is still idle, make it schedule.  It then runs the unit for which a
+ * search has taken it, or says again that it is idle.  @cpu may be NR_CPUS.
+ */
+static inline void sched_release_cpu(unsigned int cpu)
+{
+    const struct sched_resource *sr;
+
+    if ( cpu < NR_CPUS && (sr = get_sched_res(cpu)) &&
+         ACCESS_ONCE(sr->curr) == sr->sched_unit_idle )
+        cpu_raise_softirq(cpu, SCHEDULE_SOFTIRQ);
+}
 
 #ifdef CONFIG_NODE_AFFINITY
 
 /* While this is false, a scheduler decides as if there were no planner. */
-#define sched_is_planned(ops) unlikely(ACCESS_ONCE((ops)->planner.active))
+#define sched_is_planned(ops) ACCESS_ONCE((ops)->planner.active)
 
 /* The rest may be called only once sched_is_planned() has been true. */
 static inline struct sched_node *sched_node(const struct scheduler *ops,
@@ -41,11 +57,23 @@ static inline unsigned int sched_nth_nearest(const struct scheduler *ops,
            ? ACCESS_ONCE(sched_node(ops, from)->by_distance[n]) : from;
 }
 
-/* The node that the unit should run on.  Without a plan, the one it is on. */
+/* The node that the unit should run on. */
 static inline unsigned int unit_planned_node(const struct sched_unit *unit)
 {
-    return unit->has_plan ? unit->planned_node
-                          : cpu_to_node(sched_unit_master(unit));
+    unsigned int here = cpu_to_node(sched_unit_master(unit));
+    unsigned long home = ACCESS_ONCE(unit_home_nodes(unit));
+
+    if ( unit->has_plan )
+        return unit->planned_node;
+
+    return !home || plan_has_node(home, here) ? here : plan_first_node(home);
+}
+
+/* Does the planner move the unit between runqueues, to give it its share? */
+static inline bool sched_plan_keeps_fair(const struct sched_unit *unit)
+{
+    return ACCESS_ONCE(unit->domain->cpupool->sched->planner.overloaded) &&
+           !plan_is_one_node(unit_allowed_nodes(unit));
 }
 
 /* The CPU to which the unit is being sent, or NR_CPUS. */
@@ -59,30 +87,49 @@ static inline unsigned int unit_target(const struct sched_unit *unit)
            ? cpu : NR_CPUS;
 }
 
-/* Holds for one migration.  The caller has the unit's runqueue lock. */
+/* Returns the unit's target, or NR_CPUS, and forgets it. */
+static inline unsigned int unit_drop_target(struct sched_unit *unit)
+{
+    if ( likely(!unit->has_target) )
+        return NR_CPUS;
+
+    unit->has_target = false;
+
+    return cpu_online(unit->target_cpu) ? unit->target_cpu : NR_CPUS;
+}
+
+/* Holds until the wake that ends a migration.  Needs the runqueue lock. */
 static inline void unit_set_target(struct sched_unit *unit, unsigned int cpu)
 {
+    sched_release_cpu(unit_drop_target(unit));
     unit->target_cpu = cpu;
-    unit->has_target = cpu < NR_CPUS;
+    unit->has_target = true;
 }
 
 /* plan.c */
 void sched_plan_init(struct scheduler *ops);
 void sched_plan_destroy(struct scheduler *ops);
 void sched_plan_dump(const struct scheduler *ops);
+void sched_plan_changed(struct scheduler *ops);
 void sched_plan_affinity_changed(struct sched_unit *unit, bool masks);
-void sched_plan_assign(struct sched_unit *unit, unsigned int node);
-#define sched_plan_free_unit(unit) xfree((unit)->plan)
+void sched_plan_free_unit(struct sched_unit *unit);
 
 #else
 
-#define sched_is_planned(ops) ((void)(ops), false)
-#define unit_target(unit)     ((void)(unit), NR_CPUS)
+#define sched_is_planned(ops)       ((void)(ops), false)
+#define unit_target(unit)           ((void)(unit), NR_CPUS)
+#define sched_plan_keeps_fair(unit) ((void)(unit), false)
+
+static inline unsigned int unit_drop_target(struct sched_unit *unit)
+{
+    return NR_CPUS;
+}
 
 static inline void unit_set_target(struct sched_unit *unit, unsigned int cpu) {}
 static inline void sched_plan_init(struct scheduler *ops) {}
 static inline void sched_plan_destroy(struct scheduler *ops) {}
 static inline void sched_plan_dump(const struct scheduler *ops) {}
+static inline void sched_plan_changed(struct scheduler *ops) {}
 static inline void sched_plan_affinity_changed(struct sched_unit *unit,
                                                bool masks) {}
 static inline void sched_plan_free_unit(struct sched_unit *unit) {}
@@ -91,47 +138,43 @@ static inline void sched_plan_free_unit(struct sched_unit *unit) {}
 struct sched_node *sched_node(const struct scheduler *ops, unsigned int node);
 unsigned int sched_nth_nearest(const struct scheduler *ops, unsigned int from,
                                unsigned int n);
-unsigned int unit_planned_node(const struct sched_unit *unit);
 
 #endif
 
-/* Is the unit waiting for an event, rather than for a CPU or an unpause? */
-static inline bool unit_is_asleep(const struct sched_unit *unit)
-{
-    const struct vcpu *v;
+/* plan-pass.c */
+void sched_plan_assign(struct sched_unit *unit, unsigned int node);
 
-    for_each_sched_unit_vcpu ( unit, v )
-        if ( !(v->pause_flags & (VPF_blocked | VPF_down)) )
-            return false;
+/* plan-idle.c */
+void sched_plan_record(enum plan_move why, const struct sched_unit *unit,
+                       unsigned int to);
+bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu);
+bool sched_node_has_idle_core(const struct scheduler *ops, unsigned int node);
+unsigned int sched_cpu_on(struct scheduler *ops, const struct sched_unit *unit,
+                          unsigned int node);
+unsigned int sched_cpu_for(const struct sched_unit *unit);
+unsigned int sched_reconsider(struct sched_unit *unit,
+                              const struct sched_unit *waiter, s_time_t now);
+
+/* Something has happened that a dozing planner should look at. */
+static inline void sched_plan_rouse(struct scheduler *ops)
+{
+    if ( !ACCESS_ONCE(ops->planner.awake) &&
+         !test_and_set_bool(ops->planner.awake) )
+        set_timer(&ops->planner.timer, NOW() + PLAN_PERIOD);
+}
+
+/* Returns whether that was a change.  Nothing is written otherwise. */
+static inline bool sched_set_idle(struct sched_node *n, unsigned int cpu,
+                                  bool idle)
+{
+    if ( idle == cpumask_test_cpu(cpu, &n->idle) ||
+         (idle ? cpumask_test_and_set_cpu(cpu, &n->idle)
+               : !cpumask_test_and_clear_cpu(cpu, &n->idle)) )
+        return false;
+
+    atomic_add(idle ? 1 : -1, &n->nr_idle);
 
     return true;
 }
-
-/* For a mask that other CPUs read: no write unless there is a change. */
-static inline void sched_publish(unsigned int cpu, cpumask_t *mask, bool set)
-{
-    if ( set == cpumask_test_cpu(cpu, mask) )
-        return;
-
-    if ( set )
-        cpumask_set_cpu(cpu, mask);
-    else
-        cpumask_clear_cpu(cpu, mask);
-}
-
-/* Count and trace a move of @unit.  @to is NR_CPUS if it is not yet known. */
-void sched_plan_record(enum plan_move why, const struct sched_unit *unit,
-                       unsigned int to);
-
-/* plan-idle.c */
-unsigned int sched_idle_core(const cpumask_t *cpus, const cpumask_t *idle,
-                             unsigned int after);
-unsigned int sched_idle_cpu_on(const struct scheduler *ops,
-                               const struct sched_unit *unit, unsigned int node,
-                               const cpumask_t *idle, unsigned int after);
-unsigned int sched_idle_cpu_near(const struct scheduler *ops,
-                                 const struct sched_unit *unit,
-                                 unsigned long nodes, const cpumask_t *idle,
-                                 unsigned int after);
 
 #endif /* __XEN_SCHED_PLAN_H__ */

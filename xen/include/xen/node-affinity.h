@@ -16,6 +16,8 @@ extern bool opt_sched_numa;
  * caller holds the cpupool lock.
  */
 int sched_set_node_affinity(struct domain *d, const nodemask_t *nodes);
+/* The same, after a change of the pnodes of the domain's virtual nodes. */
+void sched_pnodes_changed(struct domain *d);
 
 #else
 

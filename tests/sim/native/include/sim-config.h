@@ -2,6 +2,11 @@
 /* Follows Xen's own configuration, and drops what the simulator does not link. */
 #undef CONFIG_HYPFS
 
+#ifdef SIM_NR_CPUS
+#undef CONFIG_NR_CPUS
+#define CONFIG_NR_CPUS SIM_NR_CPUS
+#endif
+
 /* Xen hides every symbol that it declares, but strcmp() and its kin are libc's. */
 #pragma GCC visibility push(default)
 

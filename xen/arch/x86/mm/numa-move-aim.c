@@ -21,7 +21,7 @@ static void even_out(struct move *m)
 
         share += pages;
         if ( nodemask_test(node, &m->home) && pages < least &&
-             avail_node_guest_pages(node) >= CHUNK_PAGES )
+             avail_node_guest_pages(node, d) >= CHUNK_PAGES )
         {
             least = pages;
             m->target = node;

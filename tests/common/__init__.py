@@ -1,0 +1,1 @@
+"""What the lab, the simulator and the benchmark share. It imports none of them."""

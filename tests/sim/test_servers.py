@@ -1,0 +1,64 @@
+"""Teams, phases and weights in the simulator, and what the planner costs an idle host."""
+
+import pytest
+
+from tests.sim import large, loads, servers
+from tests.sim.optimum import optimum
+from tests.sim.script import MODEL
+
+
+@pytest.fixture(params=["credit", "credit2"])
+def sched(request):
+    return request.param
+
+
+def play(name, sched, flavour):
+    load = servers.LOADS[name]
+    mode = "stock" if flavour == "stock" else "ours"
+    return loads.outcome(load, loads.start(load, sched, mode, seed=1), 2000)
+
+
+def test_each_vcpu_of_a_team_gets_a_core(sched, flavour):
+    assert play("team-of-12", sched, flavour).work > 0.98 * 12 / 1.3
+
+
+def test_a_team_that_must_share_cores_shares_none_away_from_home(sched, flavour):
+    assert play("team-of-16", sched, flavour).work > 0.98 * (16 / 1.6 + 4)
+
+
+def test_teams_do_not_cross_for_a_cpu_that_is_idle_for_a_moment(sched, flavour):
+    assert play("six-teams", sched, flavour).local > 0.98
+
+
+def test_guests_that_are_busy_in_turn_stay_at_home_and_do_not_wait(sched, flavour):
+    outcome = play("guests-in-turn", sched, flavour)
+
+    assert outcome.local == 1
+    assert outcome.latency < 100
+
+
+def test_a_node_that_is_busy_in_turn_uses_the_other(sched, flavour):
+    assert play("nodes-in-turn", sched, flavour).work > 0.98 * (8 + 4 / 1.3)
+
+
+def test_a_guest_of_high_weight_keeps_its_home(sched, flavour):
+    assert play("high-weight", sched, flavour).work_of[0] > 5.95
+
+
+def test_a_pool_without_homes_is_planned_too(sched, flavour):
+    best = optimum(servers.SMT, MODEL, [[0, 1]], [16])
+
+    assert play("no-home", sched, flavour).work > 0.98 * best
+
+
+def test_an_idle_host_is_woken_once_a_second_for_all_of_its_guests(sched):
+    assert large.idle_wakes(sched, guests=100) < 1.5
+
+
+def test_on_credit2_a_guest_that_has_rested_on_an_idle_node_does_not_wake_in_debt():
+    load = servers.LOADS["phases-of-50"]
+
+    for seed in range(1, 4):
+        script = loads.start(load, "credit2", "ours", seed)
+
+        assert loads.outcome(load, script, 3000).latency < 2000, seed

@@ -1,0 +1,458 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * One pass of a cpupool's planner.  It goes through the units in stages:
+ *
+ *   survey   which CPUs count, only after a change of the CPUs or an affinity;
+ *   observe  what each unit has done since the last pass;
+ *   share    the CPUs' time among them, only if the cpupool is overloaded;
+ *   decide   on each unit's node, and migrate those that are to move.
+ *
+ * Locking: see plan.c.  Each slice has the cpupool lock, and the RCU read locks
+ * of the domain list and the scheduling resources.
+ */
+
+#include <xen/perfc.h>
+#include <xen/sched.h>
+
+#include "plan-state.h"
+
+/* A unit that has slept at home for this long is left out. */
+#define DORMANT SECONDS(2)
+
+/* The effort of a slice, and of a migration.  Observing a unit counts as 1. */
+#define EFFORT_SLICE   400
+#define EFFORT_MIGRATE 20
+
+/* The cpupool's first unit in @d, or in a later domain. */
+static struct sched_unit *first_unit(const struct cpupool *c, struct domain *d)
+{
+    while ( d && (d->cpupool != c || d->is_dying || !d->sched_unit_list) )
+        d = rcu_dereference(d->next_in_list);
+
+    return d ? d->sched_unit_list : NULL;
+}
+
+static struct sched_unit *next_unit(const struct sched_unit *unit)
+{
+    return unit->next_in_list ?:
+           first_unit(unit->domain->cpupool,
+                      rcu_dereference(unit->domain->next_in_list));
+}
+
+void plan_begin_pass(struct scheduler *ops, bool survey)
+{
+    struct planner_state *state = ops->planner.state;
+
+    state->unit = first_unit(ops->cpupool, rcu_dereference(domain_list));
+
+    if ( survey )
+    {
+        perfc_incr(plan_survey);
+        state->stage = PASS_SURVEY;
+        state->has_soft = false;
+        cpumask_clear(&state->cpus);
+    }
+    else
+    {
+        perfc_incr(plan_pass);
+        state->stage = PASS_OBSERVE;
+        state->list = state->first = NULL;
+        state->nr_listed = 0;
+        plan_begin(&state->pool);
+    }
+}
+
+/* CPUs that no unit with a home may use, such as dom0's own, do not count. */
+static void survey(const struct scheduler *ops, const struct sched_unit *unit)
+{
+    struct planner_state *state = ops->planner.state;
+
+    state->has_soft |= !cpumask_subset(ops->cpupool->res_valid,
+                                       unit->cpu_user_affinity);
+    if ( unit_has_home(unit) )
+        cpumask_or(&state->cpus, &state->cpus, unit->cpu_hard_affinity);
+}
+
+static void end_survey(struct scheduler *ops)
+{
+    struct sched_planner *planner = &ops->planner;
+    const cpumask_t *valid = ops->cpupool->res_valid;
+    cpumask_t *cpus = &planner->state->cpus;
+
+    cpumask_and(cpus, cpus, valid);
+    if ( cpumask_empty(cpus) )
+        cpumask_copy(cpus, valid);
+
+    plan_describe_cpus(ops);
+    ACCESS_ONCE(planner->has_soft) = planner->state->has_soft;
+    ACCESS_ONCE(planner->with_room) = ~0UL;
+
+    if ( !planner->active )
+    {
+        smp_wmb(); /* The nodes are described before a scheduler reads them. */
+        ACCESS_ONCE(planner->active) = true;
+
+        /* Have each CPU say whether it is idle. */
+        cpumask_raise_softirq(valid, SCHEDULE_SOFTIRQ);
+    }
+
+    plan_begin_pass(ops, false);
+}
+
+/* How long have all of the unit's vCPUs been blocked or offline? */
+static s_time_t time_asleep(const struct sched_unit *unit, s_time_t now)
+{
+    const struct vcpu *v;
+    s_time_t since = 0;
+
+    for_each_sched_unit_vcpu ( unit, v )
+    {
+        if ( ACCESS_ONCE(v->runstate.state) < RUNSTATE_blocked )
+            return 0;
+        since = max_t(s_time_t, since, v->runstate.state_entry_time);
+    }
+
+    return max_t(s_time_t, now - since, 0);
+}
+
+/* How much a counter has grown to reach @total, from 0 to @limit. */
+static uint64_t advance(uint64_t *seen, uint64_t total, uint64_t limit)
+{
+    int64_t delta = total - *seen;
+
+    *seen = total;
+
+    return delta > 0 ? min_t(uint64_t, delta, limit) : 0;
+}
+
+/* Tell the policy what the unit has done since it was last seen. */
+static void measure(const struct plan_pool *pool, struct unit_plan *plan,
+                    s_time_t now, s_time_t asleep)
+{
+    uint64_t run = 0, wait = 0, limit = 0, whole;
+    s_time_t period = min(now - plan->seen, DORMANT);
+    const struct vcpu *v;
+
+    /* A pass that starts again sees some units twice. */
+    if ( period < PLAN_PERIOD / 4 )
+        return;
+
+    for_each_sched_unit_vcpu ( plan->unit, v )
+    {
+        int state = ACCESS_ONCE(v->runstate.state);
+        s_time_t current_state = now - v->runstate.state_entry_time;
+
+        run += v->runstate.time[RUNSTATE_running];
+        wait += v->runstate.time[RUNSTATE_runnable];
+        if ( state == RUNSTATE_running )
+            run += current_state;
+        else if ( state == RUNSTATE_runnable )
+            wait += current_state;
+        limit += period;
+    }
+
+    plan->seen = now;
+    run = advance(&plan->run, run, limit);
+    wait = advance(&plan->wait, wait, limit);
+
+    /* The times of a unit's vCPUs overlap, so their sum may exceed @period. */
+    whole = max_t(uint64_t, run + wait, period);
+    plan_observe(pool, &plan->policy, run * PLAN_ONE / whole,
+                 wait * PLAN_ONE / whole, DIV_ROUND_UP(asleep, MILLISECS(1)));
+}
+
+/* Add @unit to the pass, on its planned node, unless it is of no concern. */
+static void observe(const struct scheduler *ops, struct sched_unit *unit,
+                    s_time_t now)
+{
+    struct planner_state *state = ops->planner.state;
+    unsigned int node = unit_planned_node(unit), cpu = sched_unit_master(unit);
+    s_time_t asleep = time_asleep(unit, now);
+    struct unit_plan *plan = unit->plan;
+    struct plan_unit *u;
+
+    /* The toolstack sets a new domain's affinities one after the other. */
+    if ( (asleep >= DORMANT && !unit_is_away_on(unit, node)) ||
+         !unit->domain->creation_finished ||
+         !cpumask_test_cpu(cpu, &state->cpus) ||
+         !plan_has_node(state->pool.nodes & unit_allowed_nodes(unit), node) )
+    {
+        if ( plan )
+            plan->active = false;
+        return;
+    }
+
+    if ( !plan && !(plan = unit->plan = xzalloc(struct unit_plan)) )
+        return;
+
+    u = &plan->policy;
+    if ( !plan->active )
+    {
+        *u = (struct plan_unit){ 0 };
+        plan->unit = unit;
+        plan->seen = now - PLAN_PERIOD;
+        plan->active = true;
+    }
+
+    u->allowed = unit_allowed_nodes(unit) & state->pool.nodes;
+    u->home = unit_home_nodes(unit) & u->allowed;
+    u->weight = ops->domain_weight(unit->domain);
+    u->node = node;
+
+    /* A unit that waits beside an idle CPU does so because it is pinned. */
+    if ( plan_is_one_node(u->allowed) && !unit->is_running &&
+         atomic_read(&state->nodes[node].nr_idle) )
+        asleep = asleep ?: 1;
+
+    measure(&state->pool, plan, now, asleep);
+    plan_add(&state->pool, u);
+
+    plan->next = state->list;
+    state->list = plan;
+    if ( state->nr_listed++ == state->turn )
+        state->first = plan;
+}
+
+/* Narrow the unit's soft affinity to @node, keeping to the user's within it. */
+void sched_plan_assign(struct sched_unit *unit, unsigned int node)
+{
+    cpumask_t *soft = unit->cpu_soft_affinity;
+
+    if ( !unit_has_home(unit) ||
+         !plan_has_node(unit_allowed_nodes(unit), node) )
+        return;
+
+    cpumask_and(soft, &node_to_cpumask(node), unit->cpu_hard_affinity);
+    cpumask_and(soft, soft, cpupool_domain_master_cpumask(unit->domain));
+    if ( cpumask_intersects(soft, unit->cpu_user_affinity) )
+        cpumask_and(soft, soft, unit->cpu_user_affinity);
+
+    unit->soft_aff_effective = !cpumask_empty(soft);
+    unit->planned_node = node;
+    unit->has_plan = true;
+}
+
+static struct sched_unit *unit_of(const struct plan_unit *u)
+{
+    return container_of(u, const struct unit_plan, policy)->unit;
+}
+
+/* Give @u its node.  A unit that is asleep goes there when it wakes. */
+static void apply(struct scheduler *ops, struct plan_unit *u,
+                  enum plan_move why)
+{
+    struct sched_unit *unit = unit_of(u);
+    unsigned int cpu = NR_CPUS;
+
+    if ( why && u->node != cpu_to_node(sched_unit_master(unit)) &&
+         unit_runnable(unit) )
+        cpu = sched_cpu_on(ops, unit, u->node);
+    if ( why )
+        sched_plan_record(why, unit, cpu);
+
+    sched_unit_replan(unit, u->node, cpu);
+}
+
+/*
+ * A scheduler is fair only within a runqueue.  If @u shares one with the unit
+ * that is furthest behind on its node, take @u to that of the one most ahead.
+ */
+static bool take_turn(struct plan_node *n, const struct plan_unit *u)
+{
+    struct sched_unit *unit = unit_of(u);
+    const struct sched_resource *to;
+
+    if ( !n->behind || !n->ahead || u == n->behind || u->move ||
+         u->share < PLAN_ONE / 16 )
+        return false;
+
+    to = ACCESS_ONCE(unit_of(n->ahead)->res);
+    if ( unit->res->schedule_lock != unit_of(n->behind)->res->schedule_lock ||
+         unit->res->schedule_lock == to->schedule_lock ||
+         cpu_to_node(to->master_cpu) != u->node || !unit_runnable(unit) ||
+         !cpumask_test_cpu(to->master_cpu, unit->cpu_soft_affinity) )
+        return false;
+
+    sched_plan_record(PLAN_QUEUE, unit, to->master_cpu);
+    sched_unit_replan(unit, u->node, to->master_cpu);
+    n->behind = NULL;
+
+    return true;
+}
+
+/* Returns the effort that this took. */
+static unsigned int decide(struct scheduler *ops, struct unit_plan *plan)
+{
+    struct planner_state *state = ops->planner.state;
+    struct plan_pool *pool = &state->pool;
+    struct plan_unit *u = &plan->policy, *moved;
+    unsigned int here = cpu_to_node(sched_unit_master(plan->unit));
+    unsigned int effort = 1 + plan_decide(pool, u);
+    bool strayed = plan->strayed;
+
+    for ( ; (moved = pool->moved); effort += EFFORT_MIGRATE )
+    {
+        pool->moved = moved->next_moved;
+        apply(ops, moved, moved->move);
+    }
+
+    if ( take_turn(&pool->node[u->node], u) )
+        effort += EFFORT_MIGRATE;
+
+    plan->strayed = !u->move && here != u->node && unit_runnable(plan->unit);
+
+    /*
+     * A unit that has only just left will often come back by itself, and one
+     * beside an idle core is in nobody's way.  Any other is sent back at every
+     * pass: in a full cpupool, it can stay only if the unit that has taken its
+     * CPU is sent back at the same time.
+     */
+    if ( plan->strayed && strayed && u->home &&
+         !sched_node_has_idle_core(ops, here) && state->returns_left-- > 0 )
+    {
+        apply(ops, u, PLAN_RETURN);
+        effort += EFFORT_MIGRATE;
+    }
+    else if ( u->home && !plan->unit->has_plan )
+    {
+        apply(ops, u, PLAN_STAY);
+        effort++;
+    }
+
+    state->needs_another |= u->demand > PLAN_ONE / 4 ||
+                            unit_is_away_on(plan->unit, u->node);
+
+    return effort;
+}
+
+/* Tell the schedulers how full the nodes are, writing only what has changed. */
+static void publish(struct sched_planner *planner)
+{
+    struct planner_state *state = planner->state;
+    unsigned long with_room = ~0UL;
+    unsigned int node, level;
+    uint64_t rest;
+
+    plan_for_each_node ( node, rest, state->pool.nodes )
+    {
+        const struct plan_node *from = &state->pool.node[node];
+        struct sched_node *to = &state->nodes[node];
+
+        for ( level = 0; level < PLAN_LEVELS; level++ )
+        {
+            if ( to->least_idle[level] != from->least_idle[level] )
+                ACCESS_ONCE(to->least_idle[level]) = from->least_idle[level];
+            state->needs_another |= from->least_idle[level];
+        }
+
+        if ( !~from->crowd[PLAN_THREADS].full && !atomic_read(&to->nr_idle) )
+            with_room &= ~(1UL << node);
+    }
+
+    if ( planner->with_room != with_room )
+        ACCESS_ONCE(planner->with_room) = with_room;
+    if ( planner->overloaded != state->pool.overloaded )
+        ACCESS_ONCE(planner->overloaded) = state->pool.overloaded;
+}
+
+static void begin_deciding(struct sched_planner *planner)
+{
+    struct planner_state *state = planner->state;
+
+    state->stage = PASS_DECIDE;
+    state->cursor = state->first ?: state->list;
+    state->turn = state->first ? state->turn : state->nr_listed - 1;
+    state->nr_decided = 0;
+    state->returns_left = 8 + state->pool.threads;
+    state->needs_another = false;
+
+    plan_appraise(&state->pool);
+    publish(planner);
+}
+
+/* Go on with the pass for one slice.  Returns true if the pass has ended. */
+bool plan_continue_pass(struct scheduler *ops, s_time_t now)
+{
+    struct planner_state *state = ops->planner.state;
+    struct plan_pool *pool = &state->pool;
+    struct sched_unit *unit;
+    struct unit_plan *plan;
+    int effort = EFFORT_SLICE;
+
+    ASSERT(cpupool_lock_is_held());
+
+    for ( ; (unit = state->unit); state->unit = next_unit(unit) )
+    {
+        if ( effort-- < 0 )
+            return false;
+
+        if ( state->stage == PASS_SURVEY )
+            survey(ops, unit);
+        else
+            observe(ops, unit, now);
+    }
+
+    if ( state->stage == PASS_SURVEY )
+    {
+        end_survey(ops);
+        return false;
+    }
+
+    if ( state->stage == PASS_OBSERVE )
+    {
+        state->stage = PASS_SHARE;
+        state->cursor = NULL;
+    }
+
+    while ( state->stage == PASS_SHARE )
+    {
+        for ( ; (plan = state->cursor); state->cursor = plan->next )
+        {
+            if ( effort-- < 0 )
+                return false;
+
+            plan_share(pool, &plan->policy);
+        }
+
+        if ( plan_needs_shares(pool) )
+            state->cursor = state->list;
+        else
+            begin_deciding(&ops->planner);
+    }
+
+    while ( state->nr_decided < state->nr_listed )
+    {
+        bool was_spent = plan_is_spent(pool);
+        int32_t moves_left = pool->moves_left;
+
+        if ( effort < 0 )
+            return false;
+
+        plan = state->cursor;
+        state->cursor = plan->next ?: state->list;
+        state->nr_decided++;
+        effort -= decide(ops, plan);
+
+        /* The next pass starts after the last unit to move, or to be tried. */
+        if ( !was_spent &&
+             (moves_left != pool->moves_left || plan_is_spent(pool)) )
+            state->next_turn = (state->turn + state->nr_listed -
+                                state->nr_decided) % state->nr_listed;
+    }
+
+    state->turn = state->next_turn;
+    state->stage = PASS_NONE;
+    pool->passes++;
+
+    return true;
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-file-style: "BSD"
+ * c-basic-offset: 4
+ * tab-width: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
