@@ -17,9 +17,11 @@ HOSTS = 1000
 MACHINES = ("two-socket", "crossed", "sub-numa", "eight-node", "threadripper", "four-socket")
 MOST_THREADS = 64
 MOST_GUESTS = 400
+BUSY, LIGHT = set[str](), {"light"}
+# A kind of guest is a set of traits. Those that are listed twice are twice as likely.
 KINDS = (
-    "busy", "bursts", "bursts", "team", "team", "phases", "phases", "light",
-    "bursts in phases", "team in phases", "cap",
+    BUSY, {"bursts"}, {"bursts"}, {"team"}, {"team"}, {"phases"}, {"phases"}, LIGHT,
+    {"bursts", "phases"}, {"team", "phases"}, {"cap"},
 )  # fmt: skip
 MEASURE_MS = 1500
 RUNS_OF_A_MISS = 5
@@ -59,8 +61,7 @@ def _shape(rng: random.Random) -> Shape:
     return Shape((cores * threads,) * nodes, (0,) * nodes, distances, real.nodes_a_socket, threads)
 
 
-def _behave(rng: random.Random, guest: Guest, kind: str) -> Guest:
-    """`kind` may have several of the words that this looks for."""
+def _behave(rng: random.Random, guest: Guest, kind: set[str]) -> Guest:
     if "bursts" in kind:
         burst, duty = _log_uniform(rng, 200, 30_000), rng.uniform(0.1, 0.9)
         io = 20 * (rng.random() < 0.3)
@@ -84,9 +85,9 @@ def host(seed: int) -> Load:
     rng = random.Random(seed)
     shape = _shape(rng)
     wanted = _log_uniform(rng, 0.2, 3) * sum(shape.cpus)
-    kinds = ["busy"] if rng.random() < 0.2 else rng.sample(KINDS, rng.randint(1, 3))
-    if "light" in kinds:
-        kinds += ["light"] * 20 + ["busy"] * (len(kinds) == 1)
+    kinds = [BUSY] if rng.random() < 0.2 else rng.sample(KINDS, rng.randint(1, 3))
+    if LIGHT in kinds:
+        kinds += [LIGHT] * 20 + [BUSY] * (len(kinds) == 1)
     weights = rng.choice(((256,), (256,), (128, 256, 512), (64, 64, 64, 2048)))
     skew = rng.choice((None, 0, 0.7))
     loads = [0.0] * len(shape.nodes)

@@ -66,6 +66,14 @@ def test_boot_options_limit_the_way_to_an_idle_core(flavour, sched, option, node
     assert settled(script).ran_on(1, *nodes) > 0.99
 
 
+def test_an_idle_core_that_is_kept_for_dom0_keeps_no_vcpu_away(sched):
+    """The first guest borrows idle cores of node 0, which the second then needs."""
+    guests = [loads.Guest((1,), 11), loads.Guest((0,), 9)]
+    load = loads.Load(TWO.with_cpus(16), guests, dom0_threads=2)
+
+    assert loads.outcome(load, loads.start(load, sched, "ours", seed=1), 1000).local > 0.99
+
+
 def test_short_bursts_move_less_than_on_stock_credit(sched):
     load = bursty.LOADS["short-bursts-smt"]
 

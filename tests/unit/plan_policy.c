@@ -61,9 +61,10 @@ int main(int argc, char **argv)
         for_each_unit ( u )
         {
             if ( is_awake(u) )
-                plan_observe(&pool, u, running(u), PLAN_ONE - running(u), 0);
+                plan_observe(&pool, u, running(u), PLAN_ONE - running(u), true,
+                             0);
             else
-                plan_observe(&pool, u, 0, 0, PLAN_PERIOD_MS);
+                plan_observe(&pool, u, 0, 0, false, PLAN_PERIOD_MS);
             plan_add(&pool, u);
         }
 

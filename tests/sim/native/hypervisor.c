@@ -234,6 +234,7 @@ struct domain *domain_create(domid_t id, struct xen_domctl_createdomain *config,
 
     d->poll_mask = nobody_polls;
     d->domain_id = id;
+    d->is_privileged = !id;
     d->options = XEN_DOMCTL_CDF_hvm;
     d->auto_node_affinity = true;
     nodes_setall(d->node_affinity);

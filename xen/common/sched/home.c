@@ -137,28 +137,31 @@ void sched_home_update(struct sched_unit *unit)
         cpumask_copy(unit->cpu_soft_affinity, unit->cpu_user_affinity);
 }
 
-/* Returns whether that was a change. */
-static bool publish_node_affinity(struct domain *d)
+static unsigned long explicit_nodes(const struct domain *d)
 {
-    unsigned long old, new;
-
-    spin_lock(&d->node_affinity_lock);
-    old = nodemask_bits(&d->explicit_nodes)[0];
-    new = d->auto_node_affinity ? 0 : nodemask_bits(&d->node_affinity)[0];
-    ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]) = new;
-    spin_unlock(&d->node_affinity_lock);
-
-    return old != new;
+    return d->auto_node_affinity ? 0 : nodemask_bits(&d->node_affinity)[0];
 }
 
-/* The node affinity may have changed. */
+static void publish_node_affinity(struct domain *d)
+{
+    spin_lock(&d->node_affinity_lock);
+    ACCESS_ONCE(nodemask_bits(&d->explicit_nodes)[0]) = explicit_nodes(d);
+    spin_unlock(&d->node_affinity_lock);
+}
+
+/* The caller may have changed the node affinity. */
 void sched_home_refresh(struct domain *d)
 {
     struct sched_unit *unit;
 
-    if ( sched_homes_are_possible() && publish_node_affinity(d) )
-        for_each_sched_unit ( d, unit )
-            sched_unit_rehome(unit, false);
+    if ( explicit_nodes(d) == nodemask_bits(&d->explicit_nodes)[0] ||
+         !sched_homes_are_possible() )
+        return;
+
+    publish_node_affinity(d);
+
+    for_each_sched_unit ( d, unit )
+        sched_unit_rehome(unit, false);
 }
 
 /*

@@ -15,28 +15,42 @@
  * affinity may change during a search, so a move checks the result.
  */
 
-#include <xen/perfc.h>
 #include <xen/sched.h>
-#include <xen/trace.h>
 
 #include "plan.h"
 
 /* A unit that has run, or waited, for this long will probably repay a move. */
 #define LONG MILLISECS(2)
 
-/* Count and trace a move of @unit.  @to is NR_CPUS if it is not yet known. */
-void sched_plan_record(enum plan_move why, const struct sched_unit *unit,
-                       unsigned int to)
-{
-    perfc_incra(plan_moves, why);
-    TRACE_TIME(TRC_SCHED_CLASS_EVT(HOME, why), unit->domain->domain_id,
-               unit->unit_id, sched_unit_master(unit),
-               to < nr_cpu_ids ? to : ~0U);
-}
+/* How far a search looks on each node.  Each level contains the one before. */
+enum reach {
+    REACH_SOFT,     /* The CPUs that the planner prefers for the unit. */
+    REACH_USER,     /* Its soft affinity, as that was set. */
+    REACH_ANY,
+};
+
+struct search {
+    const struct sched_unit *unit;
+    unsigned int here, planned;     /* Nodes. */
+    enum plan_level least;          /* A whole core, or any thread. */
+    enum reach reach;
+    bool urgent;                    /* A node need not be open. */
+};
 
 static struct scheduler *scheduler_of(const struct sched_unit *unit)
 {
     return unit->domain->cpupool->sched;
+}
+
+static always_inline struct search search_for(const struct sched_unit *unit)
+{
+    return (struct search){
+        .unit = unit,
+        .here = cpu_to_node(sched_unit_master(unit)),
+        .planned = unit_planned_node(unit),
+        .least = PLAN_THREADS,
+        .reach = REACH_ANY,
+    };
 }
 
 static bool is_open(const struct sched_node *n, enum plan_level level,
@@ -63,108 +77,109 @@ bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu)
            is_open(n, PLAN_THREADS, !cpumask_test_cpu(cpu, &n->idle));
 }
 
-/* Are the other threads of the core of @cpu idle? */
+/* Would a unit on @cpu, of node @n, have the core to itself? */
 static bool has_core(const struct sched_node *n, unsigned int cpu)
 {
-    unsigned int sibling;
+    unsigned int sibling = ACCESS_ONCE(sched_sibling[cpu]);
 
-    if ( n->smt )
-        for_each_cpu ( sibling, per_cpu(cpu_sibling_mask, cpu) )
-            if ( sibling != cpu && !cpumask_test_cpu(sibling, &n->idle) )
-                return false;
-
-    return true;
-}
-
-bool sched_node_has_idle_core(const struct scheduler *ops, unsigned int node)
-{
-    const struct sched_node *n = sched_node(ops, node);
-    unsigned int cpu;
-
-    if ( atomic_read(&n->nr_idle) )
-        for_each_cpu ( cpu, &n->idle )
-            if ( has_core(n, cpu) )
-                return true;
-
-    return false;
+    return sibling == cpu || cpumask_test_cpu(sibling, &n->idle);
 }
 
 /*
- * The best of @cpus for @unit, counting round from @start; or NR_CPUS.  Its
- * soft affinity counts first, and then, on node @n if given, having a core.
+ * The first CPU in @cpus and @within that @unit may use, counting round from
+ * @start; or NR_CPUS.  If @n is given, one with a core to itself comes first.
  * This can run in an interrupt, so it has no cpumask on the stack.
  */
-static unsigned int best_of(const cpumask_t *cpus, const struct sched_node *n,
+static unsigned int best_of(const cpumask_t *cpus, const cpumask_t *within,
+                            const struct sched_node *n,
                             const struct sched_unit *unit, unsigned int start)
 {
     const cpumask_t *valid = cpupool_domain_master_cpumask(unit->domain);
-    const cpumask_t *soft = unit->cpu_soft_affinity;
-    unsigned int cpu, best = NR_CPUS, from = start, to = nr_cpu_ids;
-    int most = -1, perfect = 2 * cpumask_intersects(cpus, soft) + 1;
+    unsigned int words = BITS_TO_LONGS(nr_cpu_ids), word = start / BITS_PER_LONG;
+    unsigned long bits = ~0UL << (start % BITS_PER_LONG);
+    unsigned int i, best = NR_CPUS;
 
-    for ( ; ; to = start, from = 0 )
+    for ( i = 0; i <= words; i++, bits = ~0UL )
     {
-        for ( cpu = cpumask_next(from - 1, cpus); cpu < to;
-              cpu = cpumask_next(cpu, cpus) )
+        bits &= ACCESS_ONCE(cpumask_bits(cpus)[word]) &
+                cpumask_bits(within)[word] & cpumask_bits(valid)[word] &
+                cpumask_bits(unit->cpu_hard_affinity)[word];
+
+        for ( ; bits; bits &= bits - 1 )
         {
-            int score;
+            unsigned int cpu = word * BITS_PER_LONG + ffsl(bits) - 1;
 
-            if ( !cpumask_test_cpu(cpu, unit->cpu_hard_affinity) ||
-                 !cpumask_test_cpu(cpu, valid) )
-                continue;
-
-            score = 2 * cpumask_test_cpu(cpu, soft) + (!n || has_core(n, cpu));
-            if ( score >= perfect )
+            if ( !n || has_core(n, cpu) )
                 return cpu;
 
-            if ( score > most )
-            {
-                most = score;
+            if ( best == NR_CPUS )
                 best = cpu;
-            }
         }
 
-        if ( !from )
-            return best;
+        if ( ++word == words )
+            word = 0;
     }
+
+    return best;
 }
 
-/* Take an idle CPU of node @n, of at least this level, or return NR_CPUS. */
-static unsigned int take_on(struct sched_node *n, const struct sched_unit *unit,
-                            enum plan_level least)
+/* Has @node an idle core that @unit may use? */
+bool sched_has_idle_core(const struct sched_unit *unit, unsigned int node)
 {
-    unsigned int cpu;
+    const struct sched_node *n = sched_node(scheduler_of(unit), node);
+    unsigned int cpu = best_of(&n->idle, &cpumask_all, n, unit, 0);
 
-    do {
-        cpu = best_of(&n->idle, n, unit, sched_unit_master(unit));
-        if ( cpu == NR_CPUS || (least == PLAN_CORES && !has_core(n, cpu)) )
-            return NR_CPUS;
-    } while ( !sched_set_idle(n, cpu, false) );
+    return cpu < NR_CPUS && has_core(n, cpu);
+}
 
-    return cpu;
+static const cpumask_t *cpus_within(const struct sched_unit *unit,
+                                    enum reach reach)
+{
+    return reach == REACH_SOFT ? unit->cpu_soft_affinity :
+           reach == REACH_USER ? unit->cpu_user_affinity : &cpumask_all;
+}
+
+/* Take an idle CPU of node @n, or return NR_CPUS. */
+static unsigned int take_on(struct sched_node *n, const struct search *s)
+{
+    /* A try fails only if another unit has just taken that CPU. */
+    int tries = atomic_read(&n->nr_idle);
+    enum reach reach = REACH_SOFT;
+
+    while ( tries > 0 && reach <= s->reach )
+    {
+        unsigned int cpu = best_of(&n->idle, cpus_within(s->unit, reach), n,
+                                   s->unit, sched_unit_master(s->unit));
+
+        if ( cpu == NR_CPUS || (s->least == PLAN_CORES && !has_core(n, cpu)) )
+            reach++;
+        else if ( sched_set_idle(n, cpu, false) )
+            return cpu;
+        else
+            tries--;
+    }
+
+    return NR_CPUS;
 }
 
 /*
  * Take an idle CPU on one of @nodes.  The unit's planned node comes first, then
- * the node that has its cache, and then the others as near to its home as can
- * be.  These others must be open, unless the search is @urgent.
+ * the node that it last ran on, and then the others as near to its home as can
+ * be.  These others must be open, unless the search is urgent.
  */
-static noinline unsigned int search(const struct sched_unit *unit,
-                                    unsigned long nodes, enum plan_level least,
-                                    bool urgent)
+static noinline unsigned int search(const struct search *s, unsigned long nodes)
 {
-    const struct scheduler *ops = scheduler_of(unit);
-    unsigned int here = cpu_to_node(sched_unit_master(unit));
-    unsigned int planned = unit_planned_node(unit), centre = planned;
+    const struct scheduler *ops = scheduler_of(s->unit);
     unsigned int step, steps = 2 + ACCESS_ONCE(ops->planner.nr_nodes);
-    unsigned long home = ACCESS_ONCE(unit_home_nodes(unit));
-    unsigned int first[] = { planned, here };
+    unsigned long home = ACCESS_ONCE(unit_home_nodes(s->unit));
+    unsigned int first[] = { s->planned, s->here }, centre = s->planned;
 
     /* A unit that returned to a crowded node would soon have to leave again. */
-    if ( here != planned && !is_open(sched_node(ops, planned), least, 0) )
+    if ( s->here != s->planned &&
+         !is_open(sched_node(ops, s->planned), s->least, 0) )
         SWAP(first[0], first[1]);
 
-    if ( home && !plan_has_node(home, planned) )
+    if ( home && !plan_has_node(home, s->planned) )
         centre = plan_first_node(home);
 
     for ( step = 0; nodes && step < steps; step++ )
@@ -178,15 +193,16 @@ static noinline unsigned int search(const struct sched_unit *unit,
             continue;
         nodes &= ~(1UL << node);
 
-        if ( !atomic_read(&n->nr_idle) ||
-             !(step < 2 || urgent || is_open(n, least, 0)) ||
-             (cpu = take_on(n, unit, least)) == NR_CPUS )
+        if ( !(step < 2 || s->urgent || is_open(n, s->least, 0)) ||
+             (cpu = take_on(n, s)) == NR_CPUS )
             continue;
 
-        if ( node != here || least == PLAN_CORES )
-            sched_plan_record(node != here && node == planned ? PLAN_RETURN :
-                              least == PLAN_CORES ? PLAN_CORE : PLAN_SPILL,
-                              unit, cpu);
+        if ( node != s->here && node == s->planned )
+            sched_plan_record(PLAN_RETURN, s->unit, cpu);
+        else if ( s->least == PLAN_CORES )
+            sched_plan_record(PLAN_CORE, s->unit, cpu);
+        else if ( node != s->here )
+            sched_plan_record(PLAN_SPILL, s->unit, cpu);
 
         return cpu;
     }
@@ -195,40 +211,55 @@ static noinline unsigned int search(const struct sched_unit *unit,
 }
 
 /* As search(), but quick if no CPU is idle, as is usual in a busy cpupool. */
-static always_inline unsigned int take_near(const struct sched_unit *unit,
-                                            unsigned long nodes,
-                                            enum plan_level least, bool urgent)
+static always_inline unsigned int take_near(const struct search *s,
+                                            unsigned long nodes)
 {
-    const struct scheduler *ops = scheduler_of(unit);
+    const struct scheduler *ops = scheduler_of(s->unit);
     unsigned int node;
     uint64_t rest;
 
-    nodes &= unit_allowed_nodes(unit) &
+    nodes &= unit_allowed_nodes(s->unit) &
              (ACCESS_ONCE(ops->planner.with_room) |
-              (1UL << unit_planned_node(unit)) |
-              (1UL << cpu_to_node(sched_unit_master(unit))));
+              (1UL << s->planned) | (1UL << s->here));
 
     plan_for_each_node ( node, rest, nodes )
         if ( atomic_read(&sched_node(ops, node)->nr_idle) )
-            return search(unit, rest, least, urgent);
+            return search(s, rest);
 
     return NR_CPUS;
 }
 
 /* The best CPU of @node for @unit, even if none is idle; or NR_CPUS. */
-unsigned int sched_cpu_on(struct scheduler *ops, const struct sched_unit *unit,
-                          unsigned int node)
+unsigned int sched_cpu_on(const struct sched_unit *unit, unsigned int node)
 {
     static DEFINE_PER_CPU(unsigned int, next);
-    unsigned int cpu = take_on(sched_node(ops, node), unit, PLAN_THREADS);
+    struct search s = search_for(unit);
+    unsigned int cpu = take_on(sched_node(scheduler_of(unit), node), &s);
+    enum reach reach;
 
-    if ( cpu == NR_CPUS )
-    {
-        cpu = best_of(&node_to_cpumask(node), NULL, unit, this_cpu(next));
-        this_cpu(next) = (cpu + 1) % nr_cpu_ids;
-    }
+    for ( reach = REACH_SOFT; cpu == NR_CPUS && reach <= REACH_ANY; reach++ )
+        if ( (cpu = best_of(&node_to_cpumask(node), cpus_within(unit, reach),
+                            NULL, unit, this_cpu(next))) < NR_CPUS )
+            this_cpu(next) = (cpu + 1) % nr_cpu_ids;
 
     return cpu;
+}
+
+static noinline unsigned int other_cpu_for(const struct sched_unit *unit)
+{
+    struct scheduler *ops = scheduler_of(unit);
+    struct search s = search_for(unit);
+    unsigned int cpu = take_near(&s, ~0UL);
+
+    if ( cpu == NR_CPUS || cpu_to_node(cpu) != s.planned ||
+         !has_core(sched_node(ops, s.planned), cpu) )
+        sched_plan_rouse(ops);
+
+    if ( cpu == NR_CPUS && s.here != s.planned &&
+         (cpu = sched_cpu_on(unit, s.planned)) < NR_CPUS )
+        sched_plan_record(PLAN_RETURN, unit, cpu);
+
+    return cpu < NR_CPUS ? cpu : sched_unit_master(unit);
 }
 
 /*
@@ -237,67 +268,57 @@ unsigned int sched_cpu_on(struct scheduler *ops, const struct sched_unit *unit,
  */
 unsigned int sched_cpu_for(const struct sched_unit *unit)
 {
-    struct scheduler *ops = scheduler_of(unit);
-    unsigned int cpu, own = sched_unit_master(unit);
+    const struct scheduler *ops = scheduler_of(unit);
+    unsigned int own = sched_unit_master(unit);
     unsigned int planned = unit_planned_node(unit);
     struct sched_node *n = sched_node(ops, planned);
-    bool stray = cpu_to_node(own) != planned;
 
     /* The two usual cases: its own core is idle, or no CPU of the cpupool. */
-    if ( atomic_read(&n->nr_idle) )
-    {
-        if ( cpumask_test_cpu(own, &n->idle) &&
-             cpumask_test_cpu(own, unit->cpu_soft_affinity) &&
-             has_core(n, own) && sched_set_idle(n, own, false) )
-            return own;
-    }
-    else if ( !stray && !(ACCESS_ONCE(ops->planner.with_room) &
-                          unit_allowed_nodes(unit)) )
+    if ( atomic_read(&n->nr_idle)
+         ? cpumask_test_cpu(own, unit->cpu_soft_affinity) && has_core(n, own) &&
+           sched_set_idle(n, own, false)
+         : cpu_to_node(own) == planned &&
+           !(ACCESS_ONCE(ops->planner.with_room) & unit_allowed_nodes(unit)) )
         return own;
 
-    cpu = take_near(unit, ~0UL, PLAN_THREADS, false);
-    if ( cpu == NR_CPUS || cpu_to_node(cpu) != planned || !has_core(n, cpu) )
-        sched_plan_rouse(ops);
-
-    if ( cpu == NR_CPUS && stray &&
-         (cpu = sched_cpu_on(ops, unit, planned)) < NR_CPUS )
-        sched_plan_record(PLAN_RETURN, unit, cpu);
-
-    return cpu < NR_CPUS ? cpu : own;
+    return other_cpu_for(unit);
 }
 
-/* An idle core for a unit that shares one, or a CPU of its planned node. */
-static unsigned int take_better(const struct sched_unit *unit)
+/* An idle core for a unit that shares one, or a CPU that it prefers. */
+static unsigned int take_better(struct search *s)
 {
+    const struct sched_unit *unit = s->unit;
     const struct scheduler *ops = scheduler_of(unit);
     unsigned int cpu, own = sched_unit_master(unit);
-    unsigned int here = cpu_to_node(own), planned = unit_planned_node(unit);
-    const struct sched_node *n = sched_node(ops, planned);
-    bool alone = has_core(sched_node(ops, here), own);
-    unsigned long nodes = ACCESS_ONCE(n->near);
+    unsigned long planned = 1UL << s->planned;
+    unsigned long near = ACCESS_ONCE(sched_node(ops, s->planned)->near);
+    bool alone = has_core(sched_node(ops, s->here), own);
+    bool stray = s->here != s->planned;
+    bool settled = !stray && cpumask_test_cpu(own, unit->cpu_soft_affinity);
+    bool named = cpumask_test_cpu(own, unit->cpu_user_affinity), held;
 
-    if ( here == planned && alone &&
-         cpumask_test_cpu(own, unit->cpu_soft_affinity) )
+    if ( settled && alone )
         return NR_CPUS;
 
     /* A user who has named a part of a node wants that more than a core. */
-    if ( alone ||
-         (cpumask_test_cpu(own, unit->cpu_user_affinity) &&
-          !cpumask_subset(&node_to_cpumask(here), unit->cpu_user_affinity)) )
-    {
-        if ( here == planned &&
-             !cpumask_intersects(&n->idle, unit->cpu_soft_affinity) )
-            return NR_CPUS;
-
-        nodes = 1UL << planned;
-    }
-
-    cpu = take_near(unit, nodes, PLAN_CORES, false);
-    if ( cpu < NR_CPUS || here == planned ||
-         (alone && plan_has_node(ACCESS_ONCE(n->near), here)) )
+    held = named &&
+           !cpumask_subset(&node_to_cpumask(s->here), unit->cpu_user_affinity);
+    s->reach = REACH_USER;
+    if ( !settled && !named && !stray &&
+         (cpu = take_near(s, planned)) < NR_CPUS )
         return cpu;
 
-    return take_near(unit, 1UL << planned, PLAN_THREADS, false);
+    s->least = PLAN_CORES;
+    s->reach = stray ? REACH_ANY : alone ? REACH_SOFT :
+               held ? REACH_USER : REACH_ANY;
+    cpu = take_near(s, alone || held ? planned : near);
+    if ( cpu < NR_CPUS || settled || (alone && plan_has_node(near, s->here)) )
+        return cpu;
+
+    s->least = PLAN_THREADS;
+    s->reach = stray ? REACH_ANY : REACH_SOFT;
+
+    return take_near(s, planned);
 }
 
 /*
@@ -310,6 +331,7 @@ unsigned int sched_reconsider(struct sched_unit *unit,
 {
     struct scheduler *ops = scheduler_of(unit);
     unsigned int cpu, own = sched_unit_master(unit);
+    struct search s;
 
     ASSERT(spin_is_locked(unit->res->schedule_lock));
 
@@ -322,8 +344,9 @@ unsigned int sched_reconsider(struct sched_unit *unit,
                      unit_runnable(waiter)) )
         waiter = NULL;
 
-    cpu = waiter ? take_near(unit, ~0UL, PLAN_THREADS, has_waited(waiter, now))
-                 : take_better(unit);
+    s = search_for(unit);
+    s.urgent = waiter && has_waited(waiter, now);
+    cpu = waiter ? take_near(&s, ~0UL) : take_better(&s);
     if ( cpu == NR_CPUS )
         return own;
 
@@ -332,7 +355,7 @@ unsigned int sched_reconsider(struct sched_unit *unit,
 
     /* The unit on a sibling thread may be deciding too, and need not leave. */
     if ( !waiter )
-        sched_set_idle(sched_node(ops, cpu_to_node(own)), own, true);
+        sched_set_idle(sched_node(ops, s.here), own, true);
 
     return cpu;
 }

@@ -225,12 +225,10 @@ void plan_appraise(struct plan_pool *p)
         for ( level = 0; level < PLAN_LEVELS; level++ )
         {
             struct plan_node *n = &p->node[node];
+            uint32_t half = n->size[PLAN_THREADS] - n->size[level] / 2;
 
-            n->least_idle[level] = n->size[PLAN_THREADS] - n->size[level] / 2;
-            if ( hweight64(n->crowd[level].full) <= SELDOM )
-                n->least_idle[level] = 0;
-            else if ( n->least_idle[level] < 2 )
-                n->least_idle[level] = 2;
+            n->least_idle[level] = hweight64(n->crowd[level].full) <= SELDOM
+                                   ? 0 : n->reserved + (half < 2 ? 2 : half);
         }
 }
 

@@ -5,7 +5,7 @@
  *   survey   which CPUs count, only after a change of the CPUs or an affinity;
  *   observe  what each unit has done since the last pass;
  *   share    the CPUs' time among them, only if the cpupool is overloaded;
- *   decide   on each unit's node, and migrate those that are to move.
+ *   decide   on each unit's node, and migrate it: see plan-move.c.
  *
  * Locking: see plan.c.  Each slice has the cpupool lock, and the RCU read locks
  * of the domain list and the scheduling resources.
@@ -19,9 +19,8 @@
 /* A unit that has slept at home for this long is left out. */
 #define DORMANT SECONDS(2)
 
-/* The effort of a slice, and of a migration.  Observing a unit counts as 1. */
-#define EFFORT_SLICE   400
-#define EFFORT_MIGRATE 20
+/* The effort of a slice.  Observing a unit counts as 1. */
+#define EFFORT_SLICE 400
 
 /* The cpupool's first unit in @d, or in a later domain. */
 static struct sched_unit *first_unit(const struct cpupool *c, struct domain *d)
@@ -51,6 +50,7 @@ void plan_begin_pass(struct scheduler *ops, bool survey)
         state->stage = PASS_SURVEY;
         state->has_soft = false;
         cpumask_clear(&state->cpus);
+        cpumask_clear(&state->others);
     }
     else
     {
@@ -62,7 +62,10 @@ void plan_begin_pass(struct scheduler *ops, bool survey)
     }
 }
 
-/* CPUs that no unit with a home may use, such as dom0's own, do not count. */
+/*
+ * The CPUs that count are those that some unit with a home may use, or if there
+ * is none, some guest's unit.  That leaves out CPUs that are kept for dom0.
+ */
 static void survey(const struct scheduler *ops, const struct sched_unit *unit)
 {
     struct planner_state *state = ops->planner.state;
@@ -71,6 +74,8 @@ static void survey(const struct scheduler *ops, const struct sched_unit *unit)
                                        unit->cpu_user_affinity);
     if ( unit_has_home(unit) )
         cpumask_or(&state->cpus, &state->cpus, unit->cpu_hard_affinity);
+    else if ( !is_control_domain(unit->domain) )
+        cpumask_or(&state->others, &state->others, unit->cpu_hard_affinity);
 }
 
 static void end_survey(struct scheduler *ops)
@@ -79,7 +84,8 @@ static void end_survey(struct scheduler *ops)
     const cpumask_t *valid = ops->cpupool->res_valid;
     cpumask_t *cpus = &planner->state->cpus;
 
-    cpumask_and(cpus, cpus, valid);
+    cpumask_and(cpus, cpumask_empty(cpus) ? &planner->state->others : cpus,
+                valid);
     if ( cpumask_empty(cpus) )
         cpumask_copy(cpus, valid);
 
@@ -127,7 +133,7 @@ static uint64_t advance(uint64_t *seen, uint64_t total, uint64_t limit)
 
 /* Tell the policy what the unit has done since it was last seen. */
 static void measure(const struct plan_pool *pool, struct unit_plan *plan,
-                    s_time_t now, s_time_t asleep)
+                    s_time_t now, s_time_t asleep, bool awake)
 {
     uint64_t run = 0, wait = 0, limit = 0, whole;
     s_time_t period = min(now - plan->seen, DORMANT);
@@ -158,7 +164,8 @@ static void measure(const struct plan_pool *pool, struct unit_plan *plan,
     /* The times of a unit's vCPUs overlap, so their sum may exceed @period. */
     whole = max_t(uint64_t, run + wait, period);
     plan_observe(pool, &plan->policy, run * PLAN_ONE / whole,
-                 wait * PLAN_ONE / whole, DIV_ROUND_UP(asleep, MILLISECS(1)));
+                 wait * PLAN_ONE / whole, awake,
+                 DIV_ROUND_UP(asleep, MILLISECS(1)));
 }
 
 /* Add @unit to the pass, on its planned node, unless it is of no concern. */
@@ -170,8 +177,12 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     s_time_t asleep = time_asleep(unit, now);
     struct unit_plan *plan = unit->plan;
     struct plan_unit *u;
+    bool held_back;
 
-    /* The toolstack sets a new domain's affinities one after the other. */
+    /*
+     * A domain that is still being built is left out too: its affinities are
+     * set one after the other, and a plan must not outlast the first of them.
+     */
     if ( (asleep >= DORMANT && !unit_is_away_on(unit, node)) ||
          !unit->domain->creation_finished ||
          !cpumask_test_cpu(cpu, &state->cpus) ||
@@ -197,132 +208,20 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     u->allowed = unit_allowed_nodes(unit) & state->pool.nodes;
     u->home = unit_home_nodes(unit) & u->allowed;
     u->weight = ops->domain_weight(unit->domain);
+    u->queue = ACCESS_ONCE(unit->res)->schedule_lock;
     u->node = node;
 
-    /* A unit that waits beside an idle CPU does so because it is pinned. */
-    if ( plan_is_one_node(u->allowed) && !unit->is_running &&
-         atomic_read(&state->nodes[node].nr_idle) )
-        asleep = asleep ?: 1;
+    /* A pinned unit that waits beside an idle CPU does not crowd the node. */
+    held_back = plan_is_one_node(u->allowed) && !unit->is_running &&
+                atomic_read(&state->nodes[node].nr_idle);
 
-    measure(&state->pool, plan, now, asleep);
+    measure(&state->pool, plan, now, asleep, !asleep && !held_back);
     plan_add(&state->pool, u);
 
     plan->next = state->list;
     state->list = plan;
     if ( state->nr_listed++ == state->turn )
         state->first = plan;
-}
-
-/* Narrow the unit's soft affinity to @node, keeping to the user's within it. */
-void sched_plan_assign(struct sched_unit *unit, unsigned int node)
-{
-    cpumask_t *soft = unit->cpu_soft_affinity;
-
-    if ( !unit_has_home(unit) ||
-         !plan_has_node(unit_allowed_nodes(unit), node) )
-        return;
-
-    cpumask_and(soft, &node_to_cpumask(node), unit->cpu_hard_affinity);
-    cpumask_and(soft, soft, cpupool_domain_master_cpumask(unit->domain));
-    if ( cpumask_intersects(soft, unit->cpu_user_affinity) )
-        cpumask_and(soft, soft, unit->cpu_user_affinity);
-
-    unit->soft_aff_effective = !cpumask_empty(soft);
-    unit->planned_node = node;
-    unit->has_plan = true;
-}
-
-static struct sched_unit *unit_of(const struct plan_unit *u)
-{
-    return container_of(u, const struct unit_plan, policy)->unit;
-}
-
-/* Give @u its node.  A unit that is asleep goes there when it wakes. */
-static void apply(struct scheduler *ops, struct plan_unit *u,
-                  enum plan_move why)
-{
-    struct sched_unit *unit = unit_of(u);
-    unsigned int cpu = NR_CPUS;
-
-    if ( why && u->node != cpu_to_node(sched_unit_master(unit)) &&
-         unit_runnable(unit) )
-        cpu = sched_cpu_on(ops, unit, u->node);
-    if ( why )
-        sched_plan_record(why, unit, cpu);
-
-    sched_unit_replan(unit, u->node, cpu);
-}
-
-/*
- * A scheduler is fair only within a runqueue.  If @u shares one with the unit
- * that is furthest behind on its node, take @u to that of the one most ahead.
- */
-static bool take_turn(struct plan_node *n, const struct plan_unit *u)
-{
-    struct sched_unit *unit = unit_of(u);
-    const struct sched_resource *to;
-
-    if ( !n->behind || !n->ahead || u == n->behind || u->move ||
-         u->share < PLAN_ONE / 16 )
-        return false;
-
-    to = ACCESS_ONCE(unit_of(n->ahead)->res);
-    if ( unit->res->schedule_lock != unit_of(n->behind)->res->schedule_lock ||
-         unit->res->schedule_lock == to->schedule_lock ||
-         cpu_to_node(to->master_cpu) != u->node || !unit_runnable(unit) ||
-         !cpumask_test_cpu(to->master_cpu, unit->cpu_soft_affinity) )
-        return false;
-
-    sched_plan_record(PLAN_QUEUE, unit, to->master_cpu);
-    sched_unit_replan(unit, u->node, to->master_cpu);
-    n->behind = NULL;
-
-    return true;
-}
-
-/* Returns the effort that this took. */
-static unsigned int decide(struct scheduler *ops, struct unit_plan *plan)
-{
-    struct planner_state *state = ops->planner.state;
-    struct plan_pool *pool = &state->pool;
-    struct plan_unit *u = &plan->policy, *moved;
-    unsigned int here = cpu_to_node(sched_unit_master(plan->unit));
-    unsigned int effort = 1 + plan_decide(pool, u);
-    bool strayed = plan->strayed;
-
-    for ( ; (moved = pool->moved); effort += EFFORT_MIGRATE )
-    {
-        pool->moved = moved->next_moved;
-        apply(ops, moved, moved->move);
-    }
-
-    if ( take_turn(&pool->node[u->node], u) )
-        effort += EFFORT_MIGRATE;
-
-    plan->strayed = !u->move && here != u->node && unit_runnable(plan->unit);
-
-    /*
-     * A unit that has only just left will often come back by itself, and one
-     * beside an idle core is in nobody's way.  Any other is sent back at every
-     * pass: in a full cpupool, it can stay only if the unit that has taken its
-     * CPU is sent back at the same time.
-     */
-    if ( plan->strayed && strayed && u->home &&
-         !sched_node_has_idle_core(ops, here) && state->returns_left-- > 0 )
-    {
-        apply(ops, u, PLAN_RETURN);
-        effort += EFFORT_MIGRATE;
-    }
-    else if ( u->home && !plan->unit->has_plan )
-    {
-        apply(ops, u, PLAN_STAY);
-        effort++;
-    }
-
-    state->needs_another |= u->demand > PLAN_ONE / 4 ||
-                            unit_is_away_on(plan->unit, u->node);
-
-    return effort;
 }
 
 /* Tell the schedulers how full the nodes are, writing only what has changed. */
@@ -431,7 +330,7 @@ bool plan_continue_pass(struct scheduler *ops, s_time_t now)
         plan = state->cursor;
         state->cursor = plan->next ?: state->list;
         state->nr_decided++;
-        effort -= decide(ops, plan);
+        effort -= plan_settle(state, plan);
 
         /* The next pass starts after the last unit to move, or to be tried. */
         if ( !was_spent &&

@@ -61,6 +61,7 @@ struct plan_unit {
     /* Set by the caller before plan_observe(). */
     uint64_t home, allowed;     /* Masks of nodes.  home may be empty. */
     uint32_t weight;
+    const void *queue;          /* Equal for the units of one runqueue. */
     uint8_t node;               /* Where it is planned.  Changed by a move. */
 
     /* Set by a move. */
@@ -84,6 +85,7 @@ struct plan_crowd {
 struct plan_node {
     /* Set by the caller, followed by plan_set_topology(). */
     uint32_t size[PLAN_LEVELS];
+    uint32_t reserved;          /* Further threads, such as dom0's own. */
     uint8_t distance[PLAN_NODES];
 
     /*
@@ -93,18 +95,13 @@ struct plan_node {
     struct plan_crowd crowd[PLAN_LEVELS];
     uint16_t least_idle[PLAN_LEVELS];
 
-    /*
-     * Set by plan_share().  Of the units that get less than their share, the
-     * one that lags most.  Of those that get more, the one that lags least.
-     */
-    struct plan_unit *behind, *ahead;
-
     /* Private to the policy. */
     uint16_t loss[PLAN_NODES];  /* By running there, with memory here. */
     plan_samples_t awake[32];   /* How many units are: a word for each bit. */
     int32_t load;
     uint32_t leaver_weight, next_leaver_weight;     /* See may_leave(). */
     struct plan_unit *visitors;
+    struct plan_unit *behind, *ahead;               /* See plan_turn(). */
 };
 
 struct plan_pool {
@@ -133,9 +130,11 @@ struct plan_pool {
 
 /* plan-shares.c */
 void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
-                  int32_t wait, uint32_t asleep_ms);
+                  int32_t wait, bool awake, uint32_t asleep_ms);
 bool plan_needs_shares(struct plan_pool *p);
 void plan_share(struct plan_pool *p, struct plan_unit *u);
+const struct plan_unit *plan_turn(struct plan_pool *p,
+                                  const struct plan_unit *u);
 
 /* plan-nodes.c */
 void plan_set_topology(struct plan_pool *p);

@@ -38,7 +38,7 @@
 #define LAG_PERIODS  32
 #define LAG_LIMIT    (LAG_PERIODS * PLAN_ONE / 2)
 #define LAG_FORGIVEN (PLAN_ONE / 64)
-#define LAG_TURN     PLAN_ONE   /* See plan_node.behind. */
+#define LAG_TURN     PLAN_ONE   /* See plan_turn(). */
 
 /* Weights and the level are scaled by these, for precision. */
 #define WEIGHT_SHIFT 8
@@ -49,15 +49,15 @@
 
 /*
  * In the last period @u has run for @run of the time, and waited for a CPU for
- * @wait.  It has now been asleep for @asleep_ms, which is 0 if it is awake.
+ * @wait.  It has now been asleep for @asleep_ms, and wants a CPU if @awake.
  */
 void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
-                  int32_t wait, uint32_t asleep_ms)
+                  int32_t wait, bool awake, uint32_t asleep_ms)
 {
     plan_samples_t now = 1ULL << (p->passes % 64);
     int32_t sleep = PLAN_ONE - run - wait;
 
-    u->awake = asleep_ms ? u->awake & ~now : u->awake | now;
+    u->awake = awake ? u->awake | now : u->awake & ~now;
     u->run = run;
     u->mean_run += run - u->mean_run / MEAN_PERIODS;
     u->mean_sleep += sleep - u->mean_sleep / MEAN_PERIODS;
@@ -163,6 +163,26 @@ void plan_share(struct plan_pool *p, struct plan_unit *u)
     }
     else if ( u->run > u->share && u->lag < (n->ahead ? n->ahead->lag : 0) )
         n->ahead = u;
+}
+
+/*
+ * A scheduler is fair only within a runqueue.  If @u shares one with the unit
+ * that is furthest behind on its node, it should join the one most ahead.
+ * Returns that one, or NULL.
+ */
+const struct plan_unit *plan_turn(struct plan_pool *p,
+                                  const struct plan_unit *u)
+{
+    struct plan_node *n = &p->node[u->node];
+
+    if ( !n->behind || !n->ahead || u == n->behind || u->move ||
+         u->share < PLAN_ONE / 16 || u->queue != n->behind->queue ||
+         u->queue == n->ahead->queue )
+        return NULL;
+
+    n->behind = NULL;
+
+    return n->ahead;
 }
 
 /*

@@ -23,6 +23,7 @@ struct planner_state {
 
     /* What the last survey found. */
     cpumask_t cpus;             /* Those that the policy counts. */
+    cpumask_t others;           /* Those of guests without a home. */
     bool has_soft;
 
     /* The pass that is under way. */
@@ -44,6 +45,9 @@ struct planner_state {
 /* plan-topology.c */
 uint64_t plan_nodes_of(const cpumask_t *cpus);
 void plan_describe_cpus(struct scheduler *ops);
+
+/* plan-move.c */
+unsigned int plan_settle(struct planner_state *state, struct unit_plan *plan);
 
 /* plan-pass.c */
 void plan_begin_pass(struct scheduler *ops, bool survey);

@@ -22,24 +22,51 @@
 static unsigned int __read_mostly opt_core_distance = 110;
 integer_param("sched-numa-core-distance", opt_core_distance);
 
+uint16_t __read_mostly sched_sibling[NR_CPUS];
+
+static void find_siblings(const cpumask_t *valid)
+{
+    unsigned int cpu, other, sibling;
+
+    for_each_cpu ( cpu, valid )
+    {
+        sibling = cpu;
+        if ( !sched_smt_power_savings )
+            for_each_cpu ( other, per_cpu(cpu_sibling_mask, cpu) )
+                if ( other != cpu && cpumask_test_cpu(other, valid) )
+                    sibling = other;
+
+        ACCESS_ONCE(sched_sibling[cpu]) = sibling;
+    }
+}
+
+/* Count the cores and threads in @cpus, which this empties. */
+static void count_cpus(uint32_t size[PLAN_LEVELS], cpumask_t *cpus)
+{
+    unsigned int cpu;
+
+    size[PLAN_THREADS] = cpumask_weight(cpus);
+    for ( size[PLAN_CORES] = 0; (cpu = cpumask_first(cpus)) < nr_cpu_ids; )
+    {
+        size[PLAN_CORES]++;
+        __cpumask_clear_cpu(cpu, cpus);
+        cpumask_andnot(cpus, cpus, per_cpu(cpu_sibling_mask, cpu));
+    }
+}
+
 static void describe_node(struct planner_state *state, unsigned int node,
-                          uint64_t nodes)
+                          const cpumask_t *valid, uint64_t nodes)
 {
     struct plan_node *n = &state->pool.node[node];
-    unsigned int cpu, to;
+    unsigned int to;
     unsigned long near = 0;
     cpumask_t cpus;
     uint64_t rest;
 
     cpumask_and(&cpus, &state->cpus, &node_to_cpumask(node));
-    n->size[PLAN_THREADS] = cpumask_weight(&cpus);
-    n->size[PLAN_CORES] = 0;
-    while ( (cpu = cpumask_first(&cpus)) < nr_cpu_ids )
-    {
-        n->size[PLAN_CORES]++;
-        __cpumask_clear_cpu(cpu, &cpus);
-        cpumask_andnot(&cpus, &cpus, per_cpu(cpu_sibling_mask, cpu));
-    }
+    count_cpus(n->size, &cpus);
+    cpumask_and(&cpus, valid, &node_to_cpumask(node));
+    n->reserved = cpumask_weight(&cpus) - n->size[PLAN_THREADS];
 
     plan_for_each_node ( to, rest, nodes )
     {
@@ -48,8 +75,6 @@ static void describe_node(struct planner_state *state, unsigned int node,
             near |= 1UL << to;
     }
 
-    state->nodes[node].smt = n->size[PLAN_CORES] < n->size[PLAN_THREADS] &&
-                             !sched_smt_power_savings;
     ACCESS_ONCE(state->nodes[node].near) = near;
     memset(state->nodes[node].least_idle, 0, sizeof(n->least_idle));
 }
@@ -111,10 +136,11 @@ void plan_describe_cpus(struct scheduler *ops)
 
     pool->nodes = plan_nodes_of(&state->cpus);
     pool->core_distance = sched_smt_power_savings ? 0 : opt_core_distance;
+    find_siblings(ops->cpupool->res_valid);
 
     plan_for_each_node ( node, rest, nodes )
     {
-        describe_node(state, node, nodes);
+        describe_node(state, node, ops->cpupool->res_valid, nodes);
         sort_by_distance(state->nodes[node].by_distance, &pool->node[node],
                          node, nodes);
     }

@@ -3,7 +3,9 @@
 #ifndef __XEN_SCHED_PLAN_H__
 #define __XEN_SCHED_PLAN_H__
 
+#include <xen/perfc.h>
 #include <xen/softirq.h>
+#include <xen/trace.h>
 
 #include "home.h"
 #include "plan-policy.h"
@@ -17,7 +19,6 @@ struct sched_node {
     unsigned long near;                 /* Nodes worth going to for a core. */
     uint8_t by_distance[MAX_NUMNODES];  /* The pool's nodes, nearest first. */
     uint16_t least_idle[PLAN_LEVELS];   /* As in struct plan_node. */
-    bool smt;                           /* A core has several threads. */
 
     /* Its idle CPUs that nobody has taken.  See sched_set_idle(). */
     atomic_t nr_idle __cacheline_aligned;
@@ -106,6 +107,17 @@ static inline void unit_set_target(struct sched_unit *unit, unsigned int cpu)
     unit->has_target = true;
 }
 
+/* Count and trace a move of @unit.  @to is NR_CPUS if it is not yet known. */
+static inline void sched_plan_record(enum plan_move why,
+                                     const struct sched_unit *unit,
+                                     unsigned int to)
+{
+    perfc_incra(plan_moves, why);
+    TRACE_TIME(TRC_SCHED_CLASS_EVT(HOME, why), unit->domain->domain_id,
+               unit->unit_id, sched_unit_master(unit),
+               to < nr_cpu_ids ? to : ~0U);
+}
+
 /* plan.c */
 void sched_plan_init(struct scheduler *ops);
 void sched_plan_destroy(struct scheduler *ops);
@@ -141,16 +153,16 @@ unsigned int sched_nth_nearest(const struct scheduler *ops, unsigned int from,
 
 #endif
 
-/* plan-pass.c */
+/* plan-topology.c: the other thread of each CPU's core, or the CPU itself. */
+extern uint16_t sched_sibling[NR_CPUS];
+
+/* plan-move.c */
 void sched_plan_assign(struct sched_unit *unit, unsigned int node);
 
 /* plan-idle.c */
-void sched_plan_record(enum plan_move why, const struct sched_unit *unit,
-                       unsigned int to);
 bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu);
-bool sched_node_has_idle_core(const struct scheduler *ops, unsigned int node);
-unsigned int sched_cpu_on(struct scheduler *ops, const struct sched_unit *unit,
-                          unsigned int node);
+bool sched_has_idle_core(const struct sched_unit *unit, unsigned int node);
+unsigned int sched_cpu_on(const struct sched_unit *unit, unsigned int node);
 unsigned int sched_cpu_for(const struct sched_unit *unit);
 unsigned int sched_reconsider(struct sched_unit *unit,
                               const struct sched_unit *waiter, s_time_t now);
