@@ -48,7 +48,7 @@ test: packages ## run the tests [ARGS='-k pool']
 test-slow: ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
-bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|servers|planner|hosts|placement|balance|move|wide|scale ACCEL=kvm]
+bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|servers|planner|hosts|caches|cache-hosts|placement|balance|move|wide|scale ACCEL=kvm]
 	$(install) $(TESTING) $(BOOTING)
 	@$(PYTHON) -m tests.bench $(if $(CASE),--case '$(CASE)') $(if $(SCHED),--sched '$(SCHED)') \
 		$(if $(PART),--part '$(PART)') $(if $(ACCEL),--accel '$(ACCEL)') $(ARGS)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from fnmatch import fnmatch
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from scripts.common import BUILD, JOBS, Failure, command_line, say
-from tests.bench import balancing, moving, nested, report, scale, stored, wide
+from tests.bench import balancing, caches, moving, nested, report, scale, stored, wide
 from tests.common import balance_policy, placement
 from tests.common.cases import CASES, MODES, SCHEDULERS, Case
 from tests.common.results import FORMAT, RUNS
@@ -28,6 +28,8 @@ PARTS = (
     "servers",
     "planner",
     "hosts",
+    "caches",
+    "cache-hosts",
     "placement",
     "balance",
     "move",
@@ -106,10 +108,10 @@ def in_simulator(cases: list[Case], scheds: Sequence[str], folder: Path) -> None
     if len(cases) == len(CASES):
         wakes = [(name, " ".join(each).strip()) for each in settings for name in bursty.LOADS]
         scaled = [
-            (overhead.scaled_case(cpus, load), sched)
+            (overhead.scaled_case(cpus, load, with_caches), sched)
             for sched in scheds
             for load in overhead.LOADS
-            for cpus in (16, 64, 256)
+            for cpus, with_caches in overhead.SIZES
         ]
         for flavour in ("stock", "patched"):
             program(flavour, count_stores=True)
@@ -143,21 +145,29 @@ def of_the_planner(scheds: Sequence[str], folder: Path) -> None:
     for flavour in ("stock", "patched"):
         program(flavour)
         program(flavour, large=True)
-    costs = flat(in_parallel("The planner", large.costs, [(sched,) for sched in scheds]))
+    costs = flat(in_parallel("The planner", large.costs, list(product(large.HOSTS, scheds))))
     missed = [f"{c.name}: {c.ours:.0f}" for c in costs if c.ratio > c.limit]
     write(folder, "planner", missed, planner=costs)
 
 
-def on_random_hosts(scheds: Sequence[str], seeds: range, folder: Path) -> None:
+def on_random_hosts(
+    part: str, family: random_hosts.Family, scheds: Sequence[str], seeds: range, folder: Path
+) -> None:
     program("stock")
     program("patched")
-    summaries = [
-        random_hosts.summary(
-            in_parallel(f"Random hosts, {sched}", random_hosts.trial, [(s, sched) for s in seeds])
-        )
-        for sched in scheds
-    ]
-    write(folder, "hosts", flat(each.misses for each in summaries), summaries=summaries)
+    summaries = []
+    for sched in scheds:
+        jobs = [(family, seed, sched) for seed in seeds]
+        trials = in_parallel(f"Random hosts, {sched}", random_hosts.trial, jobs)
+        summaries.append(random_hosts.summary(family, trials))
+    write(folder, part, flat(each.misses for each in summaries), summaries=summaries)
+
+
+def in_caches(scheds: Sequence[str], folder: Path) -> None:
+    build_hosts()
+    total = 2 * len(scheds) * len(caches.HOSTS) * len(caches.LOADS)
+    packings = list(progress("Caches", caches.measure(scheds), total))
+    write(folder, "caches", list(caches.misses(packings)), packings=packings)
 
 
 def time_placement(folder: Path) -> None:
@@ -205,7 +215,7 @@ def main() -> None:
     parser.add_argument("--sched", choices=SCHEDULERS)
     parser.add_argument("--part", choices=PARTS)
     parser.add_argument("--first-seed", type=int, default=0, help="of the random hosts")
-    parser.add_argument("--hosts", type=int, default=random_hosts.HOSTS, help="how many of them")
+    parser.add_argument("--hosts", type=int, help="how many of them")
     parser.add_argument("--accel", choices=("tcg", "kvm"), default="tcg")
     parser.add_argument("--seconds", type=float, default=1.0, help="of each window in the lab")
     parser.add_argument(
@@ -223,7 +233,7 @@ def main() -> None:
     for pattern in patterns:
         if not any(fnmatch(case.name, pattern) for case in CASES):
             raise Failure(f"no case is {pattern!r}; there are {', '.join(c.name for c in CASES)}")
-    if args.hosts < 1:
+    if args.hosts is not None and args.hosts < 1:
         raise Failure(f"--hosts must be at least 1, not {args.hosts}")
     cases = [case for case in CASES if any(fnmatch(case.name, each) for each in patterns)]
     scheds = [args.sched] if args.sched else SCHEDULERS
@@ -240,8 +250,12 @@ def main() -> None:
         with_servers(scheds, args.out)
     if everything or args.part == "planner":
         of_the_planner(scheds, args.out)
-    if everything or args.part == "hosts":
-        on_random_hosts(scheds, range(args.first_seed, args.first_seed + args.hosts), args.out)
+    for part, family in ("hosts", random_hosts.NODES), ("cache-hosts", random_hosts.WITH_CACHES):
+        if everything or args.part == part:
+            seeds = range(args.first_seed, args.first_seed + (args.hosts or family.hosts))
+            on_random_hosts(part, family, scheds, seeds, args.out)
+    if everything or args.part == "caches":
+        in_caches(scheds, args.out)
     if everything or args.part == "placement":
         time_placement(args.out)
     if everything or args.part == "balance":

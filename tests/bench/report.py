@@ -8,6 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from tests.bench.balancing import STEP_SECONDS, Crowded, Shifting
+from tests.bench.caches import Packing
 from tests.bench.nested import WORKLOADS, Score
 from tests.common.cases import CASES, MODES
 from tests.common.results import RUNS, Result, misses
@@ -124,6 +125,16 @@ def plot_balancing(shifts: Sequence[Shifting], path: Path) -> None:
         axes.set(title=title, xlabel="seconds", ylim=(0, None))
     figure.axes[0].legend(ncols=2, loc="lower left", frameon=False)
     figure.savefig(path, dpi=90)
+
+
+def packings(results: Sequence[Packing]) -> str:
+    rows: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for p in results:
+        rows[p.sched, p.host, p.load].append("rejected" if p.share is None else f"{p.share:.0%}")
+    header = ["scheduler", "host", "guests", TITLES["stock"], TITLES["ours"]]
+    return "### The least share of a guest's work in its main caches\n\n" + table(
+        header, [[*key, *cells] for key, cells in rows.items()]
+    )
 
 
 def comparisons(what: str, rows: Sequence[Comparison]) -> str:

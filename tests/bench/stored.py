@@ -8,6 +8,7 @@ from typing import Any
 from scripts.common import Failure
 from tests.bench import report, scale, wide
 from tests.bench.balancing import Crowded, Shifting
+from tests.bench.caches import Packing
 from tests.bench.moving import Figure
 from tests.bench.nested import Score
 from tests.common.figures import Figures
@@ -39,6 +40,7 @@ RECORDS: dict[str, Callable[..., object]] = {
     "summaries": Summary,
     "contests": _contest,
     "planner": Comparison,
+    "packings": Packing,
     "crowded": Crowded,
     "shifting": Shifting,
     "scores": Score,
@@ -78,6 +80,8 @@ def tables(data: dict[str, Any]) -> str:
     if "planner" in data:
         rows = [[c.name, f"{c.ours:.0f}", f"{c.stock * c.limit:.0f}"] for c in data["planner"]]
         text += "### The planner's cost\n\n" + report.table(["", "this series", "limit"], rows)
+    if "packings" in data:
+        text += report.packings(data["packings"])
     if "scores" in data:
         text += report.scores(data["scores"])
     if "milliseconds" in data:

@@ -14,6 +14,7 @@ class Shape:
     distances: Distances
     nodes_a_socket: int = 1
     threads: int = 1  # pCPUs a core
+    caches: tuple[int, ...] = ()  # the cores of each last-level cache of a node, if it has several
 
     @property
     def nodes(self) -> range:
@@ -25,6 +26,17 @@ class Shape:
 
     def cpus_of(self, node: int) -> list[int]:
         return [cpu for cpu, its in enumerate(self.node_of_cpu) if its == node]
+
+    @property
+    def cache_of_cpu(self) -> list[int]:
+        """Caches are numbered over the whole host."""
+        if not self.caches:
+            return self.node_of_cpu
+        sizes = [cores * self.threads for cpus in self.cpus if cpus for cores in self.caches]
+        return [cache for cache, cpus in enumerate(sizes) for _ in range(cpus)]
+
+    def with_caches(self, *cores: int) -> "Shape":
+        return replace(self.with_cpus(sum(cores) * self.threads), caches=cores)
 
     def with_cpus(self, each: int) -> "Shape":
         return replace(self, cpus=tuple(each if count else 0 for count in self.cpus))
@@ -58,6 +70,9 @@ SHAPES = {
     "hbm": Shape((4, 4, 0, 0), (1024,) + (640,) * 3, HBM),
     "four-socket": Shape((2,) * 4, (960, 896, 768, 1024), grouped(4, 1, 0, 21)),
     "broken-firmware": Shape((2, 2), (1024,) * 2, grouped(2, 1, 0, 255)),
+    # As AMD ships them, a socket is one node of several caches. These are scaled down.
+    "epyc": Shape((8,), (2048,), ((10,),), caches=(2,) * 4),
+    "epyc-two-socket": Shape((4, 4), (1024,) * 2, grouped(2, 1, 0, 32), caches=(2,) * 2),
     # Made up:
     "large": Shape((1,) * 20, (768,) + (96,) * 19, grouped(20, 5, 12, 32), nodes_a_socket=5),
     "flat": Shape((4,), (2048,), ((10,),)),

@@ -70,6 +70,13 @@ class Work:
             seconds[cell.cpu_node] += count * cell.seconds(shape)
         return sum(t * self.pages_on(node) for node, t in seconds.items()) / sum(seconds.values())
 
+    def in_main_caches(self, shape: Shape, count: int = 1) -> float:
+        """The share of the work in the caches that had most of it."""
+        caches: Counter[int] = Counter()
+        for cpu, units in self.by("cpu").items():
+            caches[shape.cache_of_cpu[cpu]] += units
+        return sum(units for _, units in caches.most_common(count)) / self.total
+
     def by(self, field: str) -> Counter[int]:
         totals: Counter[int] = Counter()
         for cell, count in self.units.items():

@@ -115,7 +115,7 @@ class Bench:
     def _labctl(self, command: str, *arguments: int) -> None:
         self.host.run(f"labctl {command} {' '.join(map(str, arguments))}")
 
-    def start(self, case: Case, mode: str, start: str) -> list[int]:
+    def start(self, case: Case, mode: str, start: str, settle: float = SETTLE_SECONDS) -> list[int]:
         """Returns the guests' numbers, once they have settled."""
         numbers = self._prepare(case.guests, mode)
         if start == "fresh":
@@ -125,11 +125,13 @@ class Bench:
             order = random.Random(1).sample(numbers, len(numbers))
             self._labctl("stagger", 1_000_000 // len(order), *hog, *order)
             self._labctl("pause", *hog)
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(settle)
         return numbers
 
-    def run(self, case: Case, mode: str, start: str, seconds: float) -> Work | None:
-        numbers = self.start(case, mode, start)
+    def run(
+        self, case: Case, mode: str, start: str, seconds: float, settle: float = SETTLE_SECONDS
+    ) -> Work | None:
+        numbers = self.start(case, mode, start, settle)
         work = next(filter(None, (window(self.host, seconds) for _ in range(ATTEMPTS))), None)
         self._labctl("pause", *numbers)
         if not work:

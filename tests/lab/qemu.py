@@ -47,9 +47,10 @@ class Machine:
 def _processor(machine: Machine) -> tuple[str, ...]:
     if machine.binding:
         return KVM
-    # Xen finds no sibling threads on QEMU's AMD processor, and still uses SVM on this one.
-    vendor = ",vendor=GenuineIntel" if machine.shape.threads > 1 else ""
-    return (*EMULATED, "-cpu", CPU + vendor)
+    # Xen finds no sibling threads or caches on QEMU's AMD processor. It still uses SVM on this one.
+    vendor = ",vendor=GenuineIntel" if machine.shape.threads > 1 or machine.shape.caches else ""
+    # With dies, QEMU would offer leaf 0x1f, and abort as that is read.
+    return (*EMULATED, "-cpu", CPU + vendor + ",level=13" * bool(machine.shape.caches))
 
 
 def _bus(node: int) -> int:
@@ -73,8 +74,10 @@ def _iommu(shape: Shape) -> list[str]:
 
 def _topology(shape: Shape, binding: Binding | None) -> list[str]:
     sockets = [node // shape.nodes_a_socket for node in shape.node_of_cpu]
-    cores = max(Counter(sockets).values()) // shape.threads
+    dies = len(shape.caches) or 1  # each has a cache, so a socket's are equal
+    cores = max(Counter(sockets).values()) // shape.threads // dies
     layout = f"sockets={len(set(sockets))},cores={cores},threads={shape.threads}"
+    layout += f",dies={dies}" * (dies > 1)
     argv = ["-smp", f"{len(sockets)},{layout}"]
     for node in shape.nodes:
         memory = ""
@@ -87,7 +90,8 @@ def _topology(shape: Shape, binding: Binding | None) -> list[str]:
         argv += ["-numa", f"node,nodeid={node}{memory}"]
     for cpu, (node, socket) in enumerate(zip(shape.node_of_cpu, sockets, strict=True)):
         core, thread = divmod(sockets[:cpu].count(socket), shape.threads)
-        place = f"socket-id={socket},core-id={core},thread-id={thread}"
+        place = f"socket-id={socket},core-id={core % cores},thread-id={thread}"
+        place += f",die-id={core // cores}" * (dies > 1)
         argv += ["-numa", f"cpu,node-id={node},{place}"]
     for a in shape.nodes:
         for b in shape.nodes:

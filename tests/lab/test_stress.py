@@ -96,6 +96,21 @@ def test_with_sibling_threads(lab, sched, option):
 
 
 @pytest.mark.stress
+@pytest.mark.parametrize(
+    ("shape", "option"),
+    [
+        (SHAPES["epyc"], ""),
+        (SHAPES["epyc-two-socket"], ""),
+        (SHAPES["epyc"].with_caches(2, 2).with_smt(), "sched-gran=core"),
+    ],
+    ids=["one-node", "two-nodes", "core-scheduling"],
+)
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_with_caches(lab, sched, shape, option):
+    assert stress(lab, sched, sched, 2, 600, shape=shape, option=option)["pool-move"] > 0
+
+
+@pytest.mark.stress
 @pytest.mark.parametrize("pools", ["null", "rtds"])
 def test_the_other_schedulers(lab, pools):
     """Dom0's pool keeps credit2: null would leave dom0 without a pCPU."""

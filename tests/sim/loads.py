@@ -53,6 +53,11 @@ class Outcome:
     unfairness: float  # for a CPU-bound load
 
 
+def far_over(latency: float) -> float:
+    """No load's wake latency may exceed this, if stock's is as given."""
+    return max(1.5 * latency, latency + 200)
+
+
 def busy_shares(load: Load) -> list[float] | None:
     """Each guest's fair number of threads, if all are CPU-bound and may use every thread."""
     if load.dom0_threads or not all(guest.is_cpu_bound for guest in load.guests):

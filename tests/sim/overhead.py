@@ -17,6 +17,7 @@ from tests.sim.simulated import Host, prepare
 
 LIGHT = {"burst_ms": 1, "sleep_ms": 9}
 LOADS = ("busy", "light", "overload", "uneven")
+SIZES = ((16, False), (64, False), (256, False), (64, True))  # pCPUs, and whether with caches
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ class Comparison:
         return self.ours / self.stock
 
 
-def scaled_case(cpus: int, load: str) -> Case:
-    """Up to 8 nodes. Overload is 4 vCPUs a pCPU, of which a quarter sleep."""
-    nodes = min(cpus // 8, 8)
+def scaled_case(cpus: int, load: str, with_caches: bool = False) -> Case:
+    """Up to 8 nodes, or 2 with caches. Overload is 4 vCPUs a pCPU, of which a quarter sleep."""
+    nodes = 2 if with_caches else min(cpus // 8, 8)
     shape = Shape((cpus // nodes,) * nodes, (0,) * nodes, grouped(nodes, 2, 16, 32))
+    if with_caches:
+        shape = shape.with_caches(*[8] * (cpus // nodes // 8))
     guests = {
         "busy": spread(cpus * 5 // 16 // nodes * nodes + nodes, nodes, vcpus=4),
         "light": spread(cpus // 2, nodes, vcpus=4, burst_ms=2, sleep_ms=6),
@@ -44,7 +47,7 @@ def scaled_case(cpus: int, load: str) -> Case:
         + spread(cpus // 4, nodes, vcpus=4, **LIGHT),
         "uneven": on(0, cpus // nodes // 2, vcpus=4) + spread(cpus // 4, nodes, vcpus=4),
     }[load]
-    return Case(f"{load}, {cpus} pCPUs", "even", shape, guests)
+    return Case(f"{load}, {cpus} pCPUs" + ", caches" * with_caches, "even", shape, guests)
 
 
 @cache

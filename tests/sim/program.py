@@ -13,7 +13,8 @@ from scripts.tree import Tree
 NATIVE = Path(__file__).parent / "native"
 SCHED = "common/sched"
 SCHEDULER_FILES = (
-    "core.c", "cpupool.c", "credit*.c", "home.c", "locality.c", "plan*.c", "../numa-history.c",
+    "caches.c", "core.c", "cpupool.c", "credit*.c", "home.c", "locality.c", "plan*.c",
+    "../numa-history.c",
 )  # fmt: skip
 HELPER_FILES = ("common/bitmap.c", "arch/x86/bitops.c", "lib/ctype.c")
 XEN_FLAGS = (

@@ -9,12 +9,16 @@ from functools import cache
 from itertools import product
 
 from tests.common.shapes import SHAPES, Shape
-from tests.sim.loads import Guest, Load, Outcome, busy_shares, outcome, start
+from tests.sim.loads import Guest, Load, Outcome, busy_shares, far_over, outcome, start
 from tests.sim.optimum import optimum
 from tests.sim.script import MODEL, Model, Phases
 
-HOSTS = 1000
 MACHINES = ("two-socket", "crossed", "sub-numa", "eight-node", "threadripper", "four-socket")
+# The cores of each cache of a socket: Zen 2 to 5, parts with cores fused off, and mixed dies.
+CACHES = (
+    (4,) * 4, (4,) * 8, (6,) * 2, (6,) * 4, (8,) * 2, (8,) * 4, (16,) * 2,
+    (4, 8), (8, 16), (4, 4, 6, 6), (6, 8, 8, 8),
+)  # fmt: skip
 MOST_THREADS = 64
 MOST_GUESTS = 400
 BUSY, LIGHT = set[str](), {"light"}
@@ -26,13 +30,15 @@ KINDS = (
 MEASURE_MS = 1500
 RUNS_OF_A_MISS = 5
 MODES = ("ours", "stock", "control")
-LEAST_WORK, LEAST_OF_OPTIMUM, LEAST_AT_ENDS = 0.98, 0.93, 0.95
+OPTIMUM, LEAST_OF_OPTIMUM, MEDIAN_OF_OPTIMUM = "the optimum, if CPU-bound", 0.93, 0.98
 # Every combination of the ends of the model's ranges.
-ENDS = [
+ENDS = tuple(
     replace(distance, smt=smt, move_us=move_us)
     for distance in (Model(0.015), Model(0.05), Model(socket=2))
     for smt, move_us in product((1.15, 1.45), (100, 1000))
-]
+)
+FREE_CACHES = Model(cache_move_us=0, split=1, crowd=1)
+DEAR_CACHES = Model(cache_move_us=1000, split=1.2, crowd=1.1)
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,8 @@ class Trial:
     ours: Outcome
     stock: Outcome
     control: Outcome  # stock again, with other chances
-    work: float  # the series' over the better of stock's and that with no affinity
-    ends: float  # over stock's, with one of ENDS
+    credit_moves: float  # stock credit's
+    ratios: list[tuple[float, float]]  # of our work, and the control's, to each yardstick
 
 
 def _log_uniform(rng: random.Random, least: float, most: float) -> float:
@@ -59,6 +65,52 @@ def _shape(rng: random.Random) -> Shape:
     cores = rng.randint(2, min(16, MOST_THREADS // nodes // threads))
     distances = tuple(row[:nodes] for row in real.distances[:nodes])
     return Shape((cores * threads,) * nodes, (0,) * nodes, distances, real.nodes_a_socket, threads)
+
+
+def _shape_with_caches(rng: random.Random) -> Shape:
+    caches = rng.choice(CACHES)
+    threads = rng.choice((1, 2, 2))
+    two = sum(caches) * threads <= MOST_THREADS // 2 and rng.random() < 0.6
+    real = SHAPES["epyc-two-socket" if two else "epyc"]
+    return replace(real, threads=threads).with_caches(*caches)
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    name: str
+    least: float  # the target for the ratio of work
+    rival: str = "stock"
+    models: tuple[Model, ...] = (MODEL,)  # the hosts take these in turn
+
+
+@dataclass(frozen=True)
+class Family:
+    hosts: int
+    shape: Callable[[random.Random], Shape]
+    busy: float  # the share of the hosts that have only CPU-bound guests
+    yardsticks: tuple[Yardstick, ...]
+
+
+NODES = Family(
+    1000,
+    _shape,
+    0.2,
+    (
+        Yardstick("stock", 0.98),
+        Yardstick("no affinity", 0.98, rival="none"),
+        Yardstick("stock, at the ends of the model", 0.95, models=ENDS),
+    ),
+)
+WITH_CACHES = Family(
+    500,
+    _shape_with_caches,
+    0.4,
+    (
+        Yardstick("stock", 0.98),
+        Yardstick("stock, if caches cost nothing", 0.98, models=(FREE_CACHES,)),
+        Yardstick("stock, if caches cost most", 0.98, models=(DEAR_CACHES,)),
+    ),
+)
 
 
 def _behave(rng: random.Random, guest: Guest, kind: set[str]) -> Guest:
@@ -80,12 +132,12 @@ def _behave(rng: random.Random, guest: Guest, kind: set[str]) -> Guest:
     return guest
 
 
-def host(seed: int) -> Load:
+def host(family: Family, seed: int) -> Load:
     """Guests are placed evenly, at random, or mostly on one node. A host has up to three kinds."""
     rng = random.Random(seed)
-    shape = _shape(rng)
+    shape = family.shape(rng)
     wanted = _log_uniform(rng, 0.2, 3) * sum(shape.cpus)
-    kinds = [BUSY] if rng.random() < 0.2 else rng.sample(KINDS, rng.randint(1, 3))
+    kinds = [BUSY] if rng.random() < family.busy else rng.sample(KINDS, rng.randint(1, 3))
     if LIGHT in kinds:
         kinds += [LIGHT] * 20 + [BUSY] * (len(kinds) == 1)
     weights = rng.choice(((256,), (256,), (128, 256, 512), (64, 64, 64, 2048)))
@@ -108,54 +160,48 @@ def host(seed: int) -> Load:
 
 
 @cache
-def play(seed: int, sched: str, mode: str, model: Model = MODEL, again: int = 0) -> Outcome:
-    script = start(host(seed), sched, mode, seed + again * 10**6, model)
-    return outcome(host(seed), script, MEASURE_MS)
+def play(family: Family, seed: int, sched: str, mode: str, model: Model, again: int) -> Outcome:
+    load = host(family, seed)
+    return outcome(load, start(load, sched, mode, seed + again * 10**6, model), MEASURE_MS)
 
 
-def _ratio(seed: int, sched: str, rivals: Sequence[str], model: Model, least: float) -> float:
-    """Of our work to the best rival's. Chance moves one run by more than the targets allow."""
+def _ratio(family: Family, seed: int, sched: str, mode: str, yardstick: Yardstick) -> float:
+    """Chance moves one run by more than the targets allow, so a miss is measured more closely.
+
+    That spares some hosts that should miss. The control is spared as many.
+    """
+    model = yardstick.models[seed % len(yardstick.models)]
 
     def over(runs: int) -> float:
-        ours, *theirs = (
-            sum(play(seed, sched, mode, model, again).work for again in range(runs))
-            for mode in ("ours", *rivals)
+        own, rivals = (
+            sum(play(family, seed, sched, each, model, again).work for again in range(runs))
+            for each in (mode, yardstick.rival)
         )
-        return ours / max(theirs)
+        return own / rivals
 
-    return over(1) if over(1) >= least else over(RUNS_OF_A_MISS)
+    return over(1) if over(1) >= yardstick.least else over(RUNS_OF_A_MISS)
 
 
-def trial(seed: int, sched: str) -> Trial:
-    load = host(seed)
+def trial(family: Family, seed: int, sched: str) -> Trial:
+    load = host(family, seed)
     shares = busy_shares(load)
-    best = optimum(load.shape, MODEL, [g.home for g in load.guests], shares) if shares else None
-    ours, stock, control = (play(seed, sched, mode, MODEL, 0) for mode in MODES)
-    work = _ratio(seed, sched, ("stock", "none"), MODEL, LEAST_WORK)
-    ends = _ratio(seed, sched, ("stock",), ENDS[seed % len(ENDS)], LEAST_AT_ENDS)
-    return Trial(seed, sched, best, ours, stock, control, work, ends)
-
-
-def ratios(trials: Sequence[Trial]) -> dict[str, dict[int, float]]:
-    """Of the series' work to each yardstick, by seed."""
-    return {
-        "the better of stock and no affinity": {t.seed: t.work for t in trials},
-        "the optimum, if CPU-bound": {t.seed: t.ours.work / t.optimum for t in trials if t.optimum},
-        "stock, at the ends of the model": {t.seed: t.ends for t in trials},
-    }
-
-
-def _far_over(latency: float) -> float:
-    return max(1.5 * latency, latency + 200)
+    homes, vcpus = [g.home for g in load.guests], [g.vcpus for g in load.guests]
+    best = optimum(load.shape, MODEL, homes, shares, vcpus) if shares else None
+    ours, stock, control = (play(family, seed, sched, mode, MODEL, 0) for mode in MODES)
+    moves = play(family, seed, "credit", "stock", MODEL, 0).moves
+    ratios = [
+        (_ratio(family, seed, sched, "ours", each), _ratio(family, seed, sched, "control", each))
+        for each in family.yardsticks
+    ]
+    return Trial(seed, sched, best, ours, stock, control, moves, ratios)
 
 
 # An outcome's figure, and its limit in that trial. The limit is 0 if the host has no such figure.
 COSTS: dict[str, Callable[[Trial, Outcome], tuple[float, float]]] = {
-    "work, 0.98 of stock's": lambda t, o: (0.98 * t.stock.work, o.work),
     "guests' wake latency, 1.1 of stock's": lambda t, o: (o.latency, 1.1 * t.stock.latency),
     "guests' wake latency, 1.5 of stock's and 200 µs more": lambda t, o: (
         o.latency,
-        t.stock.latency and _far_over(t.stock.latency),
+        t.stock.latency and far_over(t.stock.latency),
     ),
     "dom0's wake latency, 1.1 of stock's": lambda t, o: (
         o.dom0_latency,
@@ -163,11 +209,11 @@ COSTS: dict[str, Callable[[Trial, Outcome], tuple[float, float]]] = {
     ),
     "dom0's wake latency, 1.5 of stock's and 200 µs more": lambda t, o: (
         o.dom0_latency,
-        t.stock.dom0_latency and _far_over(t.stock.dom0_latency),
+        t.stock.dom0_latency and far_over(t.stock.dom0_latency),
     ),
     "guests' moves, stock credit's": lambda t, o: (
         o.moves,
-        t.stock.latency and max(1, play(t.seed, "credit", "stock", MODEL, 0).moves),
+        t.stock.latency and max(1, t.credit_moves),
     ),
     "dom0's moves, 1.25 of stock's": lambda t, o: (
         o.dom0_moves,
@@ -195,20 +241,30 @@ class Summary:
     misses: list[str]
 
 
-def summary(trials: Sequence[Trial]) -> Summary:
-    sched, work, misses = trials[0].sched, {}, []
-    targets = LEAST_WORK, LEAST_OF_OPTIMUM, LEAST_AT_ENDS
-    for (name, by_seed), least in zip(ratios(trials).items(), targets, strict=True):
-        if values := list(by_seed.values()):
-            work[name] = [min(values), statistics.median(values), max(values)]
-        misses += [
+def summary(family: Family, trials: Sequence[Trial]) -> Summary:
+    sched, work, over, misses = trials[0].sched, {}, {}, []
+
+    def rate(name: str, least: float, by_seed: dict[int, float]) -> None:
+        values = by_seed.values()
+        work[name] = [min(values), statistics.median(values), max(values)]
+        misses.extend(
             f"{sched}, seed {seed}: {ratio:.3f} of {name}, under {least}"
             for seed, ratio in by_seed.items()
             if ratio < least
-        ]
-        if values and "optimum" in name and work[name][1] < 0.98:
-            misses.append(f"{sched}: a median of {work[name][1]:.3f} of the optimum, under 0.98")
-    over = {name: _hosts_over(trials, name) for name in COSTS}
+        )
+
+    for index, yardstick in enumerate(family.yardsticks):
+        rate(yardstick.name, yardstick.least, {t.seed: t.ratios[index][0] for t in trials})
+        ours, control = (sum(t.ratios[index][i] < yardstick.least for t in trials) for i in (0, 1))
+        over[f"work, {yardstick.least} of {yardstick.name}"] = [ours, len(trials), control]
+
+    if bound := {t.seed: t.ours.work / t.optimum for t in trials if t.optimum}:
+        # With caches the optimum is a looser bound, and only the median has a target.
+        rate(OPTIMUM, LEAST_OF_OPTIMUM * (family is NODES), bound)
+        if work[OPTIMUM][1] < MEDIAN_OF_OPTIMUM:
+            misses.append(f"{sched}: a median of {work[OPTIMUM][1]:.3f} of the optimum")
+
+    over |= {name: _hosts_over(trials, name) for name in COSTS}
     misses += [
         f"{sched}: {name}: over on {hosts} hosts, and the control on {control}"
         for name, (hosts, _, control) in over.items()

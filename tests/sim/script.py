@@ -23,6 +23,10 @@ class Model:
     move_us: int = 300  # work lost at a move between nodes
     lock_ns: int = 500  # how long a lock is held at least
     socket: float = 0  # if not 0, work takes this long on another socket, and 1.1 within one
+    # These three apply only to a shape with caches.
+    cache_move_us: int = 300  # work lost at a move between the caches of a node
+    split: float = 1.1  # how long work takes if the guest's other busy vCPUs are in other caches
+    crowd: float = 1.05  # how long it takes if all other threads of the cache are busy
 
     def slowdown(self, distance: int) -> float:
         if self.socket and distance > 10:
@@ -49,6 +53,8 @@ class Vcpu:
     guest: int
     vcpu: int
     time: list[int]  # on each node
+    cache_time: list[int]
+    cache_moves: int  # within a node
     work: int  # the time that it would have taken at home, on a core of its own
     wakes: int
     moves: int
@@ -78,6 +84,11 @@ class Report:
         vcpus = self.of(guest)
         return sum(v.time[n] for v in vcpus for n in nodes) / sum(sum(v.time) for v in vcpus)
 
+    def in_main_caches(self, guest: int, count: int = 1) -> float:
+        """The share of the guest's time in the caches where it had most."""
+        times = sorted(map(sum, zip(*(v.cache_time for v in self.of(guest)), strict=True)))
+        return sum(times[-count:]) / sum(times)
+
 
 def mask(nodes: Iterable[int]) -> int:
     return sum(1 << node for node in set(nodes))
@@ -101,9 +112,11 @@ class Script:
         self.shape = shape
         self.lines = [f"option {option}" for option in (f"sched={sched}", *options)]
         self.do("seed", seed)
-        self.do("model", round(model.smt * 1000), model.move_us * 1000, model.lock_ns)
-        for cpu, node in enumerate(shape.node_of_cpu):
-            self.do("cpu", node, node // shape.nodes_a_socket, cpu // threads)
+        of_caches = model.cache_move_us, model.split - 1, model.crowd - 1
+        costs = (round(1000 * cost) * bool(shape.caches) for cost in of_caches)
+        self.do("model", round(model.smt * 1000), model.move_us * 1000, model.lock_ns, *costs)
+        for cpu, (node, cache) in enumerate(zip(shape.node_of_cpu, shape.cache_of_cpu, strict=True)):
+            self.do("cpu", node, node // shape.nodes_a_socket, cpu // threads, cache)
         for a in shape.nodes:
             for b, distance in enumerate(shape.distances[a]):
                 self.do("distance", a, b, distance, round(1000 * model.slowdown(distance)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tests.common.cases import TWO
 from tests.sim.bursty import NETWORK, spread
-from tests.sim.loads import Guest, Load, outcome, start
+from tests.sim.loads import Guest, Load, far_over, outcome, start
 from tests.sim.script import Phases
 
 SEEDS = range(1, 4)
@@ -72,5 +72,5 @@ def misses(c: Contest) -> Iterator[str]:
         yield f"{where}: {c.ours.work / c.stock.work:.3f} of stock's work"
     if c.ours.heaviest < 0.99 * c.stock.heaviest:
         yield f"{where}: {c.ours.heaviest / c.stock.heaviest:.3f} of stock's for the heaviest"
-    if c.ours.latency > max(1.5 * c.stock.latency, c.stock.latency + 200):
+    if c.ours.latency > far_over(c.stock.latency):
         yield f"{where}: a wake latency of {c.ours.latency:.0f} µs, for {c.stock.latency:.0f}"

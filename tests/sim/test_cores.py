@@ -4,6 +4,7 @@ import pytest
 
 from tests.common.shapes import SHAPES
 from tests.sim import bursty, loads, random_hosts
+from tests.sim.random_hosts import NODES
 from tests.sim.script import Script
 
 TWO, CROSSED = SHAPES["two-socket"].with_smt(), SHAPES["crossed"].with_smt()
@@ -67,9 +68,9 @@ def test_boot_options_limit_the_way_to_an_idle_core(flavour, sched, option, node
 
 
 def test_an_idle_core_that_is_kept_for_dom0_keeps_no_vcpu_away(sched):
-    """The first guest borrows idle cores of node 0, which the second then needs."""
-    guests = [loads.Guest((1,), 11), loads.Guest((0,), 9)]
-    load = loads.Load(TWO.with_cpus(16), guests, dom0_threads=2)
+    """The second guest borrows idle cores of node 0, which the later ones need."""
+    guests = [loads.Guest((node,), n) for node, n in ((0, 4), (1, 14), (0, 5), (0, 1), (0, 1))]
+    load = loads.Load(TWO.with_cpus(20), guests, dom0_threads=2)
 
     assert loads.outcome(load, loads.start(load, sched, "ours", seed=1), 1000).local > 0.99
 
@@ -87,6 +88,7 @@ def test_short_bursts_move_less_than_on_stock_credit(sched):
 
 
 def test_a_few_random_hosts_meet_the_benchmarks_targets_for_work(sched):
-    trials = [random_hosts.trial(seed, sched) for seed in range(5000, 5012)]
+    trials = [random_hosts.trial(NODES, seed, sched) for seed in range(5000, 5012)]
+    misses = random_hosts.summary(NODES, trials).misses
 
-    assert [miss for miss in random_hosts.summary(trials).misses if "latency" not in miss] == []
+    assert [miss for miss in misses if "latency" not in miss] == []

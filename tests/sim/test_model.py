@@ -72,6 +72,27 @@ def test_a_team_goes_at_the_pace_of_its_slowest(team, time):
     assert sum(sum(vcpu.time) for vcpu in report.vcpus) / 1e9 == pytest.approx(time, rel=0.02)
 
 
+@pytest.mark.parametrize(("cpus", "slowdown"), [((0, 1), 1.05), ((0, 2), 1.1)])
+@pytest.mark.parametrize("guests", [1, 2])
+def test_work_follows_the_caches(guests, cpus, slowdown):
+    script = Script("stock", SHAPES["epyc"], "credit")
+    for guest in range(1, guests + 1):
+        script.create(guest, [0], vcpus=2 // guests)
+        script.do("hard", guest, *cpus)
+
+    assert work(script) == pytest.approx(2 / (1 if guests == cpus[1] == 2 else slowdown), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("vcpus", "cores"),
+    [([1] * 4, 4), ([2], 2 / 1.05), ([4], 4 / (1 + 0.1 * 2 / 3) / 1.05)],
+)
+def test_the_optimum_with_caches(vcpus, cores):
+    best = optimum(SHAPES["epyc"], MODEL, [[0]] * len(vcpus), vcpus, vcpus)
+
+    assert best == pytest.approx(cores, rel=0.02)
+
+
 def test_guests_that_take_turns_do_not_meet():
     script = Script("stock", TWO, "credit")
     for guest in (1, 2):

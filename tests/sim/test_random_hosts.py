@@ -5,6 +5,7 @@ taken in both orders, or memory is allocated under a runqueue lock.
 """
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -14,7 +15,7 @@ from tests.sim.script import SCHEDULER_IDS, Script
 RUNQUEUES = ("cpu", "core", "socket", "node", "all")
 
 
-def random_script(flavour, sched, seed, nodes=None, options=()):
+def random_script(flavour, sched, seed, nodes=None, options=(), caches=False, soft=True):
     rng = random.Random(seed)
     nodes = nodes or rng.choice((2, 2, 3, 4, 8))
     threads = rng.choice((1, 2))
@@ -24,6 +25,10 @@ def random_script(flavour, sched, seed, nodes=None, options=()):
         for a in range(nodes)
     )
     shape = Shape(cpus, (0,) * nodes, distances, rng.choice((1, 1, 2)))
+    if caches:
+        cores = [rng.randint(1, 3) for _ in range(rng.randint(2, 4 if nodes == 1 else 2))]
+        shape = replace(shape, threads=threads).with_caches(*cores)
+        cpus = shape.cpus
     core_scheduling = threads == 2 and rng.random() < 0.25
     options = [*options, f"credit2_runqueue={rng.choice(RUNQUEUES)}"]
     options += ["sched-gran=core"] * core_scheduling
@@ -52,7 +57,7 @@ def random_script(flavour, sched, seed, nodes=None, options=()):
             guests.append(number)
         elif step == "home":
             script.set_home(guest, rng.choice(([], some(shape.nodes))))
-        elif step in ("soft", "hard"):
+        elif step == "hard" or (step == "soft" and soft):
             script.do(step, guest, *some_cpus())
         elif step == "weight":
             script.do("weight", guest, rng.choice((128, 256, 512)), rng.choice((0, 0, 50, 100)))
@@ -70,11 +75,14 @@ def random_script(flavour, sched, seed, nodes=None, options=()):
     return script
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 15) for start in (0, 15, 30, 45)])
+@pytest.mark.parametrize(
+    ("first", "nodes", "caches"),
+    [*((first, None, False) for first in (0, 15, 30, 45)), (0, 1, True), (15, 2, True)],
+)
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
-def test_nobody_starves_or_waits_beside_an_idle_cpu(sched, seeds):
-    for seed in seeds:
-        (report,) = random_script("debug", sched, seed).play()
+def test_nobody_starves_or_waits_beside_an_idle_cpu(sched, first, nodes, caches):
+    for seed in range(first, first + 15):
+        (report,) = random_script("debug", sched, seed, nodes, caches=caches).play()
 
         for vcpu in report.vcpus:
             # The lightest load wants 30 ms of these 2 s. A capped vCPU can rightly wait for long.
@@ -86,12 +94,20 @@ def test_nobody_starves_or_waits_beside_an_idle_cpu(sched, seeds):
 
 @pytest.mark.parametrize("sched", ["credit", "credit2"])
 @pytest.mark.parametrize(
-    ("nodes", "options"), [(1, []), (None, ["sched-numa=0"])], ids=["one-node", "turned-off"]
+    ("nodes", "caches", "options"),
+    [
+        pytest.param(1, False, [], id="one-node"),
+        pytest.param(None, False, ["sched-numa=0"], id="turned-off"),
+        pytest.param(2, True, ["sched-numa=0"], id="turned-off-with-caches"),
+        pytest.param(1, True, ["sched-numa-caches=0"], id="caches-turned-off"),
+    ],
 )
-def test_the_decisions_are_stocks_apart_from_the_fixes(sched, nodes, options):
+def test_the_decisions_are_stocks_apart_from_the_fixes(sched, nodes, caches, options):
+    # A soft affinity is planned even on one node, as credit2 follows none over its runqueues.
+    soft = sched == "credit" or "sched-numa=0" in options
     for seed in range(15):
-        (ours,) = random_script("patched", sched, seed, nodes, options).play()
-        (stock,) = random_script("fixed", sched, seed, nodes).play()
+        (ours,) = random_script("patched", sched, seed, nodes, options, caches, soft).play()
+        (stock,) = random_script("fixed", sched, seed, nodes, (), caches, soft).play()
 
         assert ours.decisions > 0
         assert (ours.hash, ours.decisions) == (stock.hash, stock.decisions), seed

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.common.shapes import SHAPES
 from tests.sim import large, loads, servers
 from tests.sim.optimum import optimum
 from tests.sim.script import MODEL
@@ -51,8 +52,9 @@ def test_a_pool_without_homes_is_planned_too(sched, flavour):
     assert play("no-home", sched, flavour).work > 0.98 * best
 
 
-def test_an_idle_host_is_woken_once_a_second_for_all_of_its_guests(sched):
-    assert large.idle_wakes(sched, guests=100) < 1.5
+@pytest.mark.parametrize("shape", ["crossed", "epyc"])
+def test_an_idle_host_is_woken_once_a_second_for_all_of_its_guests(shape, sched):
+    assert large.idle_wakes(SHAPES[shape], sched, guests=100) < 1.5
 
 
 def test_on_credit2_a_guest_that_has_rested_on_an_idle_node_does_not_wake_in_debt():

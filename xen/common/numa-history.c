@@ -10,13 +10,19 @@
  * switch and the page allocator.  The timer also keeps the last few sums, so
  * that one hypercall can tell a toolstack how busy the domain is now.
  *
- * A host with one node has no timer and no history: all time is local there.
+ * Where a node has several last-level caches, the timer also sums the time in
+ * the domain's main caches: those in which it ran most since the last sample,
+ * as many as have a core for each of its online vCPUs.
+ *
+ * A host with one node and one cache has no timer and no history: all time is
+ * local there.
  *
  * Locking: the cpupool lock guards the history, and keeps the vCPUs' scheduling
  * units in place.  The timer handler uses a trylock, since the lock's holder
  * may be waiting for the CPU that runs the handler.
  */
 
+#include <xen/caches.h>
 #include <xen/numa-history.h>
 #include <xen/sched.h>
 #include <xen/timer.h>
@@ -37,6 +43,7 @@ struct numa_history {
     struct timer timer;
     struct numa_sample latest;
     uint64_t node_time[MAX_NUMNODES];   /* latest.run_time, by node. */
+    uint64_t cache_time[MAX_CACHES];    /* And by cache. */
     struct numa_sample past[NR_SAMPLES];
     unsigned int oldest;                /* An index into past. */
 };
@@ -95,6 +102,51 @@ static void add_time(const struct domain *d, const struct vnode *vnode,
     sums->local_time += weighted >> SHARE_BITS;
 }
 
+static unsigned int cores_in(unsigned int cache)
+{
+    cpumask_t cpus;
+
+    cpumask_and(&cpus, &cache_cpus[cache], &cpu_online_map);
+
+    return DIV_ROUND_UP(cpumask_weight(&cpus),
+                        cpumask_weight(per_cpu(cpu_sibling_mask, 0)));
+}
+
+/* The time in the domain's main caches since @seen, which this updates. */
+static noinline uint64_t main_cache_time(const struct domain *d, uint64_t *seen)
+{
+    uint64_t ran[MAX_CACHES] = { 0 }, sum = 0;
+    unsigned int cache, most;
+    const struct vcpu *v;
+    int vcpus = 0;
+
+    for_each_vcpu ( d, v )
+    {
+        sched_locality_add_caches(v, ran);
+        vcpus += !(v->pause_flags & VPF_down);
+    }
+
+    for ( cache = 0; cache < nr_caches; cache++ )
+    {
+        ran[cache] -= min(ran[cache], seen[cache]);
+        seen[cache] += ran[cache];
+    }
+
+    do {
+        for ( most = cache = 0; cache < nr_caches; cache++ )
+            if ( ran[cache] > ran[most] )
+                most = cache;
+
+        if ( !ran[most] )
+            break;
+
+        sum += ran[most];
+        ran[most] = 0;
+    } while ( (vcpus -= cores_in(most)) > 0 );
+
+    return sum;
+}
+
 /* Bring history->latest up to date. */
 static void take_sample(const struct domain *d, struct numa_history *history)
 {
@@ -111,6 +163,9 @@ static void take_sample(const struct domain *d, struct numa_history *history)
     history->latest.run_time += whole.run_time;
     history->latest.local_time += vnodes ? min(parts.local_time, whole.run_time)
                                          : whole.local_time;
+    if ( nodes_have_caches )
+        history->latest.main_cache_time +=
+            main_cache_time(d, history->cache_time);
     history->latest.when = NOW();
 }
 
@@ -173,7 +228,7 @@ int numa_history_init(struct domain *d)
 {
     struct numa_history *history;
 
-    if ( num_online_nodes() == 1 )
+    if ( num_online_nodes() == 1 && !nodes_have_caches )
         return 0;
 
     history = xzalloc(struct numa_history);

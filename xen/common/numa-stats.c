@@ -4,6 +4,7 @@
  * walks a domain's pages.
  */
 
+#include <xen/caches.h>
 #include <xen/guest_access.h>
 #include <xen/nospec.h>
 #include <xen/numa-history.h>
@@ -66,7 +67,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 
 static int local_stats(struct domain *d, struct xen_domctl_numa_stats *op)
 {
-    uint64_t figures[XEN_NUMA_LOCAL_INTERVAL_NS + 1];
+    uint64_t figures[XEN_NUMA_LOCAL_RECENT_CACHES_NS + 1];
     struct numa_sample then, now;
 
     BUILD_BUG_ON(NUMA_HISTORY_SPAN != XEN_NUMA_RECENT_NS);
@@ -80,6 +81,10 @@ static int local_stats(struct domain *d, struct xen_domctl_numa_stats *op)
     figures[XEN_NUMA_LOCAL_RECENT_RUN_NS] = now.run_time - then.run_time;
     figures[XEN_NUMA_LOCAL_RECENT_NS] = now.local_time - then.local_time;
     figures[XEN_NUMA_LOCAL_INTERVAL_NS] = max(now.when - then.when, 0L);
+    figures[XEN_NUMA_LOCAL_HAS_CACHES] = nodes_have_caches;
+    figures[XEN_NUMA_LOCAL_RECENT_CACHES_NS] =
+        min(now.main_cache_time - then.main_cache_time,
+            figures[XEN_NUMA_LOCAL_RECENT_RUN_NS]);
 
     return reply(op, figures, ARRAY_SIZE(figures));
 }
@@ -132,6 +137,27 @@ static int vnode_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
     return reply(op, figures, last_node(node_online_map) + 1);
 }
 
+static int cache_stats(struct xen_domctl_numa_stats *op)
+{
+    unsigned int cpu;
+
+    if ( op->index )
+        return -EINVAL;
+
+    for ( cpu = 0; cpu < min(op->nr, nr_cpu_ids); cpu++ )
+    {
+        uint64_t cache = !cpu_online(cpu) ? XEN_NUMA_CPU_OFFLINE :
+                         nodes_have_caches ? cpu_to_cache(cpu) : 0;
+
+        if ( copy_to_guest_offset(op->figures, cpu, &cache, 1) )
+            return -EFAULT;
+    }
+
+    op->nr = nr_cpu_ids;
+
+    return 0;
+}
+
 int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 {
     if ( op->pad )
@@ -157,6 +183,9 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
     case XEN_NUMA_SCOPE_PNODES:
     case XEN_NUMA_SCOPE_VNODE_PAGES:
         return vnode_stats(d, op);
+
+    case XEN_NUMA_SCOPE_CPU_CACHES:
+        return cache_stats(op);
     }
 
     return -EINVAL;

@@ -19,6 +19,7 @@ static struct guest *guests[MAX_DOMAINS];
 static struct {
     struct worker *worker;      /* NULL while the pCPU is in Xen. */
     s_time_t since;
+    unsigned int by_caches;     /* What they do to its vCPU, in thousandths. */
     bool busy, sibling_busy;    /* The vCPU that ran last was not idle. */
 } on_cpu[NR_CPUS];
 
@@ -182,7 +183,7 @@ void guests_add(struct domain *d, struct behaviour does,
         struct worker *w = worker_of(v);
 
         *w = (struct worker){
-            .vcpu = v, .guest = g, .node = -1,
+            .vcpu = v, .guest = g, .node = -1, .cache = -1,
             .random = (sim_seed << 32) + (d->domain_id << 16) + v->vcpu_id,
         };
         if ( d->domain_id )
@@ -213,10 +214,39 @@ void guests_remove(struct domain *d)
     sim_free(guests[d->domain_id]);
 }
 
+/* What the caches do to @w's work.  It holds until the pCPU next enters Xen. */
+static unsigned int by_caches(const struct worker *w, unsigned int cpu)
+{
+    unsigned int mates = 0, apart = 0, threads = 0, busy = 0, other;
+    const struct guest *g = w->guest;
+    const struct worker *mate;
+
+    if ( !sim_model.split && !sim_model.crowd )
+        return 1000;
+
+    for ( mate = g->workers; mate < g->workers + g->nr_workers; mate++ )
+        if ( mate != w && mate->cache >= 0 && !mate->vcpu->pause_flags )
+        {
+            mates++;
+            apart += mate->cache != w->cache;
+        }
+
+    for ( other = 0; other < nr_cpu_ids; other++ )
+        if ( other != cpu && sim_cache[other] == w->cache )
+        {
+            threads++;
+            busy += on_cpu[other].busy;
+        }
+
+    return (1000 + sim_model.split * apart / (mates ?: 1)) *
+           (1000 + sim_model.crowd * busy / (threads ?: 1)) / 1000;
+}
+
 /* How long @w's work takes on @cpu just now, in thousandths. */
 static unsigned int slowdown(const struct worker *w, unsigned int cpu)
 {
-    unsigned int alone = w->slowdown[cpu_to_node(cpu)];
+    unsigned int alone = w->slowdown[cpu_to_node(cpu)] *
+                         on_cpu[cpu].by_caches / 1000;
 
     return on_cpu[cpu].sibling_busy ? alone * 2000 / sim_model.smt : alone;
 }
@@ -235,6 +265,7 @@ void guests_charge(unsigned int cpu)
     w->work_left -= work - lost;
     w->seen.work += w->spinning ? 0 : work - lost;
     w->seen.time[w->node] += ran;
+    w->seen.cache_time[w->cache] += ran;
     on_cpu[cpu].since = NOW();
 }
 
@@ -293,8 +324,15 @@ s_time_t guests_enter(void)
         w->seen.moves++;
         w->cold = sim_model.move;
     }
+    else if ( w->cache >= 0 && w->cache != sim_cache[cpu] )
+    {
+        w->seen.cache_moves++;
+        w->cold = max(w->cold, sim_model.cache_move);
+    }
     w->node = cpu_to_node(cpu);
+    w->cache = sim_cache[cpu];
 
+    on_cpu[cpu].by_caches = by_caches(w, cpu);
     on_cpu[cpu].worker = w;
     on_cpu[cpu].since = NOW();
 

@@ -14,6 +14,7 @@
 void sched_fini_vcpu(struct vcpu *v) __attribute__((weak));
 
 uint8_t sim_distance[MAX_NUMNODES][MAX_NUMNODES];
+unsigned int sim_cache[NR_CPUS], sim_nr_caches;
 bool sim_verbose;
 long sim_allocations;
 static unsigned int failing_allocation; /* 1 is the next, and 0 none. */
@@ -45,6 +46,11 @@ const unsigned long cpu_bit_bitmap[BITS_PER_LONG + 1][BITS_TO_LONGS(NR_CPUS)] = 
 u8 __node_distance(nodeid_t a, nodeid_t b)
 {
     return sim_distance[a][b];
+}
+
+unsigned int arch_llc_id(unsigned int cpu)
+{
+    return sim_cache[cpu];
 }
 
 void printk(const char *format, ...)

@@ -71,7 +71,7 @@ void trace(uint32_t event, unsigned int size, const void *data)
 static void report_worker(struct worker *w, const char *comma)
 {
     struct figures *seen = &w->seen;
-    int node;
+    int node, cache;
 
     sim_print("%s{\"guest\": %u, \"vcpu\": %u, \"wakes\": %u, \"moves\": %u, "
               "\"longest_wait\": %ld, \"longest_wait_by_idler\": %ld, "
@@ -80,6 +80,9 @@ static void report_worker(struct worker *w, const char *comma)
               seen->longest_wait_by_idler, seen->work);
     for ( node = 0; node <= last_node(node_online_map); node++ )
         sim_print("%s%ld", node ? ", " : "", seen->time[node]);
+    sim_print("], \"cache_moves\": %u, \"cache_time\": [", seen->cache_moves);
+    for ( cache = 0; cache < sim_nr_caches; cache++ )
+        sim_print("%s%ld", cache ? ", " : "", seen->cache_time[cache]);
     sim_print("], \"counters\": [");
 #ifdef CONFIG_NODE_AFFINITY
     {

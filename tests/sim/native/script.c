@@ -121,12 +121,17 @@ static void obey(const char *command)
     else if ( IS("jitter") )
         sim_jitter = arg[0];
     else if ( IS("model") )
-        sim_model = (struct model){ arg[0], arg[1], arg[2] };
+        sim_model = (struct model){
+            arg[0], arg[1], arg[2], arg[3], arg[4], arg[5],
+        };
     else if ( IS("cpu") )
     {
         cpu_to_node[nr_cpu_ids] = arg[0];
         cpu_to_socket(nr_cpu_ids) = arg[1];
         cpu_to_core(nr_cpu_ids) = arg[2];
+        sim_cache[nr_cpu_ids] = arg[3];
+        sim_nr_caches = max_t(unsigned int, sim_nr_caches, arg[3] + 1);
+        BUG_ON(sim_nr_caches > SIM_MAX_CACHES);
         nr_cpu_ids++;
     }
     else if ( IS("distance") )

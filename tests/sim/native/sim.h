@@ -19,6 +19,8 @@ static inline uint32_t sim_random(uint64_t *state, uint32_t below)
     return (*state >> 32) * below >> 32;
 }
 
+#define SIM_MAX_CACHES 96
+
 extern uint64_t sim_seed, sim_jitter;
 
 /* What speed depends on.  See docs/simulator.md. */
@@ -26,6 +28,11 @@ extern struct model {
     unsigned int smt;       /* The work of a core's two threads, in 1/1000. */
     s_time_t move;          /* Work lost at a move between nodes. */
     s_time_t lock;          /* How long a lock is held at least. */
+    /* These three are 0 on a host whose nodes have no caches of their own. */
+    s_time_t cache_move;    /* Work lost at a move within a node. */
+    unsigned int split;     /* Added to work's time, in 1/1000, if the guest's */
+                            /* other busy vCPUs are all in other caches. */
+    unsigned int crowd;     /* Likewise, if the cache's other threads are busy. */
     /* How long work takes on one node with memory on another, in 1/1000. */
     unsigned int slowdown[MAX_NUMNODES][MAX_NUMNODES];
 } sim_model;
@@ -61,6 +68,7 @@ void locks_forget(const void *memory, size_t size);
 
 /* hypervisor.c */
 extern uint8_t sim_distance[MAX_NUMNODES][MAX_NUMNODES];
+extern unsigned int sim_cache[NR_CPUS], sim_nr_caches;
 extern bool sim_verbose;
 extern long sim_allocations;
 void hypervisor_param(const char *name, const char *value);

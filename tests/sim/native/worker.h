@@ -12,7 +12,7 @@ struct worker {
     uint64_t random;
     struct timer alarm;
     s_time_t work_left, cold, woken_at, waiting, waiting_by_idler;
-    int node;
+    int node, cache;                        /* Where it last ran, or -1. */
     bool spinning;                          /* At its team's barrier. */
     bool parked;                            /* Until the next busy phase. */
 
@@ -22,7 +22,8 @@ struct worker {
 
     struct figures {
         s_time_t time[MAX_NUMNODES], work, longest_wait, longest_wait_by_idler;
-        unsigned int wakes, moves;
+        s_time_t cache_time[SIM_MAX_CACHES];
+        unsigned int wakes, moves, cache_moves;
     } seen;
 };
 

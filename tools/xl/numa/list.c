@@ -4,6 +4,7 @@
 #include "numa/numa.h"
 
 #define MEMORY_WIDTH 26
+#define VNODES_WIDTH 7
 
 /* The domain's memory on the nodes in nodemap, or on all nodes if NULL. */
 static uint64_t memkb_on(const libxl_domain_numa *d,
@@ -61,6 +62,8 @@ static void json_domain(yajl_gen json, const struct listed *l)
     json_number(json, "recent_run_ns", d->recent_run_time);
     json_percent(json, "recent_local_percent", d->recent_local_time,
                  d->recent_run_time);
+    json_percent(json, "recent_cache_percent", d->recent_cache_time,
+                 d->has_caches ? d->recent_run_time : 0);
 
     json_open(json, "vnodes");
     for (i = 0; i < d->num_vnodes; i++) {
@@ -90,6 +93,7 @@ static void print_json(const libxl_host_numa *host,
 {
     yajl_gen json = json_begin(false);
     const libxl_node_status *n;
+    int i;
 
     json_open(json, "domains");
     while (nr--)
@@ -107,6 +111,15 @@ static void print_json(const libxl_host_numa *host,
         json_number(json, "size_memkb", n->size_memkb);
         json_thousandths(json, "load", n->busy);
         json_flag(json, "closed", n->closed);
+
+        json_open(json, "caches");
+        for (i = 0; i < n->num_caches; i++) {
+            json_open(json, NULL);
+            json_bits(json, "cpus", &n->caches[i], INT32_MAX);
+            yajl_gen_map_close(json);
+        }
+        yajl_gen_array_close(json);
+
         yajl_gen_map_close(json);
     }
     yajl_gen_array_close(json);
@@ -153,9 +166,15 @@ static void print_row(const struct listed *l)
     print_percent(8, d->local_time, d->sampled_time);
     print_percent(9, d->recent_local_time, d->recent_run_time);
 
+    width = d->num_vnodes ? 0 : printf(" -");
     for (i = 0; i < d->num_vnodes; i++)
-        printf("%c%"PRIu32, i ? ',' : ' ', d->vnodes[i].pnode);
-    printf("%s\n", i ? "" : " -");
+        width += printf("%c%"PRIu32, i ? ',' : ' ', d->vnodes[i].pnode);
+
+    if (d->has_caches) {
+        printf("%*s", width < VNODES_WIDTH ? VNODES_WIDTH - width : 0, "");
+        print_percent(8, d->recent_cache_time, d->recent_run_time);
+    }
+    putchar('\n');
 
     free(nodes);
 }
@@ -164,22 +183,27 @@ static void print_row(const struct listed *l)
 static void print_tables(const libxl_host_numa *host,
                          const struct listed *domains, int nr)
 {
+    const bool caches = nr && domains->numa.has_caches;
     const libxl_node_status *n;
 
-    printf("%-24s %5s %-9s %-6s %7s %9s %9s %7s  %-*s %-9s %8s %9s %s\n",
+    printf("%-24s %5s %-9s %-6s %7s %9s %9s %7s  %-*s %-9s %8s %9s %s%s\n",
            "Name", "ID", "Nodes", "Chosen", "Home(%)", "Home(s)", "Away(s)",
            "Moves", MEMORY_WIDTH, "Memory (Node:MiB)", "Placement", "Local(%)",
-           "Recent(%)", "Vnodes");
+           "Recent(%)", "Vnodes", caches ? " Cache(%)" : "");
     while (nr--)
         print_row(domains++);
 
-    printf("\n%4s %6s %7s %10s %10s %6s %s\n", "Node", "Cores", "VCPUs",
-           "Free(MiB)", "Size(MiB)", "Load", "State");
-    for (n = host->nodes; n < host->nodes + host->num_nodes; n++)
-        printf("%4u %6u %7.1f %10"PRIu64" %10"PRIu64" %6.1f %s\n", n->node,
+    printf("\n%4s %6s %7s %10s %10s %6s %s%s\n", "Node", "Cores", "VCPUs",
+           "Free(MiB)", "Size(MiB)", "Load", "State", caches ? "  Caches" : "");
+    for (n = host->nodes; n < host->nodes + host->num_nodes; n++) {
+        printf("%4u %6u %7.1f %10"PRIu64" %10"PRIu64" %6.1f %-*s", n->node,
                n->cores, n->vcpus / 1000.0, n->free_memkb / 1024,
-               n->size_memkb / 1024, n->busy / 1000.0,
+               n->size_memkb / 1024, n->busy / 1000.0, caches ? 6 : 0,
                n->closed ? "closed" : "open");
+        if (caches)
+            printf(" %6d", n->num_caches);
+        putchar('\n');
+    }
 }
 
 /*

@@ -101,6 +101,10 @@ void print_prometheus(const libxl_host_numa *host, const struct listed *domains,
                 d->wait_time / 1e9);
     EACH_DOMAIN("vcpu_moves_total", "Times that a vCPU has changed node.",
                 d->moves);
+    EACH_ITEM("recent_cache_ratio",
+              "The part of the recent run time that was in the main caches.",
+              "", d->has_caches && d->recent_run_time,
+              (double)d->recent_cache_time / d->recent_run_time);
     EACH_DOMAIN("can_move", "1 if the memory can move to other nodes in place.",
                 !d->obstacle);
     EACH_DOMAIN("node_balance", "0 if the domain has opted out of balancing.",
@@ -119,6 +123,7 @@ void print_prometheus(const libxl_host_numa *host, const struct listed *domains,
                  unreadable);
 
     EACH_NODE("cores", "Cores.", n->cores);
+    EACH_NODE("caches", "Last-level caches.", n->num_caches);
     EACH_NODE("vcpus", "Online vCPUs of the domains that prefer the node.",
               n->vcpus / 1000.0);
     EACH_NODE("load", "CPUs that those vCPUs have lately kept busy.",

@@ -29,6 +29,7 @@
  *   d->node_affinity_lock held.
  */
 
+#include <xen/caches.h>
 #include <xen/param.h>
 #include <xen/sched.h>
 #include <xen/vnodes.h>
@@ -131,6 +132,7 @@ static bool try_node_affinity(struct sched_unit *unit)
 void sched_home_update(struct sched_unit *unit)
 {
     nodes_clear(unit->home_nodes);
+    unit->allowed_nodes = node_online_map;
 
     if ( !sched_homes_are_possible() || is_idle_domain(unit->domain) ||
          try_home(unit, unit->cpu_user_affinity) || !try_node_affinity(unit) )
@@ -186,7 +188,7 @@ static bool treats_alike(const cpumask_t *affinity, unsigned int a,
 
 /*
  * @cpu has left @c.  This can run under stop_machine, so it neither allocates
- * nor migrates.  A unit keeps its home if another CPU of that node stands in.
+ * nor migrates.  A unit keeps its home if another CPU of that cache stands in.
  */
 void sched_home_cpu_left(const struct cpupool *c, unsigned int cpu)
 {
@@ -195,10 +197,12 @@ void sched_home_cpu_left(const struct cpupool *c, unsigned int cpu)
     struct domain *d;
     cpumask_t cpus;
 
-    if ( !sched_homes_are_possible() )
+    if ( !sched_homes_are_possible() && !(opt_sched_numa && nodes_have_caches) )
         return;
 
-    cpumask_and(&cpus, c->res_valid, &node_to_cpumask(cpu_to_node(cpu)));
+    cpumask_and(&cpus, c->res_valid,
+                nodes_have_caches ? &cache_cpus[cpu_to_cache(cpu)]
+                                  : &node_to_cpumask(cpu_to_node(cpu)));
     other = cpumask_cycle(cpu, &cpus);
 
     rcu_read_lock(&domlist_read_lock);

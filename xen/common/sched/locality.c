@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Counting each vCPU's time on each node and away from home, and its moves
- * between nodes.
+ * Counting each vCPU's time on each node, in each last-level cache and away from
+ * home, and its moves between nodes.
  *
- * Whether a vCPU is away changes only when its unit is assigned to another
- * node, or gets another home.  The counters are brought up to date then, with
- * the vCPU's running time as the clock, so a context switch does nothing here.
- * They are in struct vcpu because a move between cpupools replaces the units.
+ * The counters are brought up to date only when a unit is assigned to another
+ * node or cache, or gets another home.  The vCPU's running time is their clock,
+ * so a context switch does nothing here.  They are in struct vcpu because a
+ * move between cpupools replaces the units.
  *
  * Locking: the unit's runqueue lock, except while the unit is being created.
  */
@@ -18,13 +18,21 @@
 
 int sched_locality_init(struct vcpu *v)
 {
-    v->locality.node_time = xzalloc_array(uint64_t, MAX_NUMNODES);
+    unsigned int caches = nodes_have_caches ? MAX_CACHES : 0;
 
-    return v->locality.node_time ? 0 : -ENOMEM;
+    v->locality.node_time = xzalloc_array(uint64_t, MAX_NUMNODES + caches);
+    if ( !v->locality.node_time )
+        return -ENOMEM;
+
+    if ( caches )
+        v->locality.cache_time = v->locality.node_time + MAX_NUMNODES;
+
+    return 0;
 }
 
 void sched_locality_destroy(struct vcpu *v)
 {
+    v->locality.cache_time = NULL;
     XFREE(v->locality.node_time);
 }
 
@@ -44,6 +52,8 @@ static void catch_up(const struct vcpu *v, struct vcpu_locality *counters)
 
     if ( counters->node_time )
         counters->node_time[counters->node] += run_time - counters->run_time;
+    if ( counters->cache_time )
+        counters->cache_time[counters->cache] += run_time - counters->run_time;
     if ( counters->home )
         counters->home_time += run_time - counters->run_time;
     if ( counters->away )
@@ -55,14 +65,16 @@ static void catch_up(const struct vcpu *v, struct vcpu_locality *counters)
     counters->run_time = run_time;
 }
 
-void sched_locality_update(const struct sched_unit *unit, unsigned int node)
+void sched_locality_update(const struct sched_unit *unit, unsigned int cpu)
 {
+    unsigned int node = cpu_to_node(cpu);
     struct vcpu *v;
 
     for_each_sched_unit_vcpu ( unit, v )
     {
         catch_up(v, &v->locality);
         v->locality.node = node;
+        v->locality.cache = cpu_to_cache(cpu);
         v->locality.home = unit_is_home_on(unit, node);
         v->locality.away = unit_is_away_on(unit, node);
     }
@@ -80,10 +92,38 @@ void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
 
     *counters = v->locality;
     counters->node_time = node_time;
+    counters->cache_time = NULL;
     if ( node_time )
         memcpy(node_time, v->locality.node_time,
                MAX_NUMNODES * sizeof(*node_time));
     catch_up(v, counters);
+
+    unit_schedule_unlock_irq(lock, v->sched_unit);
+    rcu_read_unlock(&sched_res_rculock);
+}
+
+/* Add the vCPU's time in each cache to @cache_time. */
+void sched_locality_add_caches(const struct vcpu *v, uint64_t *cache_time)
+{
+    struct vcpu_locality counters;
+    unsigned int cache;
+    spinlock_t *lock;
+
+    ASSERT(cpupool_lock_is_held());
+
+    if ( !v->locality.cache_time )
+        return;
+
+    rcu_read_lock(&sched_res_rculock);
+    lock = unit_schedule_lock_irq(v->sched_unit);
+
+    for ( cache = 0; cache < nr_caches; cache++ )
+        cache_time[cache] += v->locality.cache_time[cache];
+
+    counters = v->locality;
+    counters.node_time = NULL;
+    counters.cache_time = cache_time;
+    catch_up(v, &counters);
 
     unit_schedule_unlock_irq(lock, v->sched_unit);
     rcu_read_unlock(&sched_res_rculock);

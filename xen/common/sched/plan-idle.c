@@ -3,10 +3,14 @@
  * Finding an idle CPU for a unit of a planned cpupool, whatever its scheduler.
  *
  * A search goes outwards through the levels of the machine: the unit's own
- * core, the idle cores of a node, that node's other idle threads, and then the
- * next node.  There is one rule for crossing nodes: a unit leaves its planned
- * node only for one that is open, or once it has waited for long.  The planner
- * says how many idle CPUs make a node open: see plan_appraise().
+ * core, its planned cache, its planned node, and then the next node.  At each
+ * level an idle core comes before an idle thread.  A heavy unit looks for a
+ * core on all of its node first.  Another cache is not always worth the move:
+ * see take_on().
+ *
+ * There is one rule for crossing nodes: a unit leaves its planned node only for
+ * one that is open, or once it has waited for long.  The planner says how many
+ * idle CPUs make a node open: see plan_appraise().
  *
  * Locking: the caller keeps the unit in its cpupool, and need hold no lock.  A
  * CPU is taken by clearing its bit in its node's mask of idle CPUs, so that no
@@ -22,9 +26,9 @@
 /* A unit that has run, or waited, for this long will probably repay a move. */
 #define LONG MILLISECS(2)
 
-/* How far a search looks on each node.  Each level contains the one before. */
+/* The sets of CPUs that a search tries on each node, in order. */
 enum reach {
-    REACH_SOFT,     /* The CPUs that the planner prefers for the unit. */
+    REACH_SOFT,     /* The unit's planned cache, or else its planned node. */
     REACH_USER,     /* Its soft affinity, as that was set. */
     REACH_ANY,
 };
@@ -34,7 +38,8 @@ struct search {
     unsigned int here, planned;     /* Nodes. */
     enum plan_level least;          /* A whole core, or any thread. */
     enum reach reach;
-    bool urgent;                    /* A node need not be open. */
+    bool urgent;                    /* Any idle thread is worth a move. */
+    bool waking;                    /* It may run only for a moment. */
 };
 
 static struct scheduler *scheduler_of(const struct sched_unit *unit)
@@ -139,27 +144,94 @@ static const cpumask_t *cpus_within(const struct sched_unit *unit,
            reach == REACH_USER ? unit->cpu_user_affinity : &cpumask_all;
 }
 
-/* Take an idle CPU of node @n, or return NR_CPUS. */
+/* Does the unit's runqueue serve its CPU's sibling too, as under credit2? */
+static bool shares_runqueue(const struct sched_unit *unit)
+{
+    unsigned int sibling = ACCESS_ONCE(sched_sibling[sched_unit_master(unit)]);
+
+    return sibling != sched_unit_master(unit) &&
+           cpumask_test_cpu(sibling,
+                            cpupool_domain_master_cpumask(unit->domain)) &&
+           get_sched_res(sibling)->schedule_lock == unit->res->schedule_lock;
+}
+
+/* Does @cpu, a sibling of a busy thread, repay a move to another cache? */
+static bool thread_will_do(const struct sched_node *n, const struct search *s,
+                           unsigned int cpu)
+{
+    unsigned int own = sched_unit_master(s->unit);
+
+    if ( s->urgent || s->unit->planned_cache == PLAN_NO_CACHE ||
+         cpu_to_node(cpu) != s->here || cpu_to_cache(cpu) == cpu_to_cache(own) )
+        return true;
+
+    if ( cpumask_test_cpu(cpu, s->unit->cpu_user_affinity) &&
+         !cpumask_test_cpu(own, s->unit->cpu_user_affinity) )
+        return true;
+
+    /* It goes back to its own cache, unless it may be about to sleep again. */
+    if ( !unit_is_outside_cache(s->unit, cpu) && !s->waking )
+        return true;
+
+    /* It will hardly wait if its CPU is idle, or it has several to preempt. */
+    return !cpumask_test_cpu(own, &n->idle) && !shares_runqueue(s->unit);
+}
+
+/*
+ * Take an idle CPU of node @n, or return NR_CPUS.  If the node has idle threads
+ * and none will do, returns the unit's own CPU, so that it keeps to the node.
+ */
 static unsigned int take_on(struct sched_node *n, const struct search *s)
 {
+    unsigned int own = sched_unit_master(s->unit), none = NR_CPUS;
     /* A try fails only if another unit has just taken that CPU. */
     int tries = atomic_read(&n->nr_idle);
-    enum reach reach = REACH_SOFT;
+    enum reach reach = REACH_SOFT, furthest = s->reach;
 
-    while ( tries > 0 && reach <= s->reach )
+    /* A core of another cache that is idle for a moment is not worth a move. */
+    if ( s->least == PLAN_CORES && ACCESS_ONCE(n->short_of_cores) &&
+         s->unit->planned_cache != PLAN_NO_CACHE )
+        furthest = REACH_SOFT;
+
+    while ( tries > 0 && reach <= furthest )
     {
         unsigned int cpu = best_of(&n->idle, cpus_within(s->unit, reach), n,
-                                   s->unit, sched_unit_master(s->unit));
+                                   s->unit, own);
+        bool shared = cpu < NR_CPUS && !has_core(n, cpu);
 
-        if ( cpu == NR_CPUS || (s->least == PLAN_CORES && !has_core(n, cpu)) )
+        if ( cpu == NR_CPUS || (shared && s->least == PLAN_CORES) )
             reach++;
+        else if ( shared && !thread_will_do(n, s, cpu) )
+        {
+            none = own;
+            reach++;
+        }
         else if ( sched_set_idle(n, cpu, false) )
             return cpu;
         else
             tries--;
     }
 
-    return NR_CPUS;
+    return none;
+}
+
+/* Why the unit goes to @cpu, on @node.  PLAN_STAY if that is no real move. */
+static enum plan_move reason(const struct search *s, unsigned int node,
+                             unsigned int cpu)
+{
+    const cpumask_t *soft = s->unit->cpu_soft_affinity;
+    bool inside = cpumask_test_cpu(cpu, soft);
+
+    if ( node != s->here && node == s->planned )
+        return PLAN_RETURN;
+
+    if ( node == s->here &&
+         inside == cpumask_test_cpu(sched_unit_master(s->unit), soft) )
+        return s->least == PLAN_CORES && s->unit->is_running ? PLAN_CORE
+                                                             : PLAN_STAY;
+
+    return node == s->here && inside ? PLAN_GATHER :
+           s->least == PLAN_CORES ? PLAN_CORE : PLAN_SPILL;
 }
 
 /*
@@ -188,6 +260,7 @@ static noinline unsigned int search(const struct search *s, unsigned long nodes)
                                  ? first[step]
                                  : sched_nth_nearest(ops, centre, step - 2);
         struct sched_node *n = sched_node(ops, node);
+        enum plan_move why;
 
         if ( !plan_has_node(nodes, node) )
             continue;
@@ -197,12 +270,8 @@ static noinline unsigned int search(const struct search *s, unsigned long nodes)
              (cpu = take_on(n, s)) == NR_CPUS )
             continue;
 
-        if ( node != s->here && node == s->planned )
-            sched_plan_record(PLAN_RETURN, s->unit, cpu);
-        else if ( s->least == PLAN_CORES )
-            sched_plan_record(PLAN_CORE, s->unit, cpu);
-        else if ( node != s->here )
-            sched_plan_record(PLAN_SPILL, s->unit, cpu);
+        if ( (why = reason(s, node, cpu)) )
+            sched_plan_record(why, s->unit, cpu);
 
         return cpu;
     }
@@ -234,8 +303,11 @@ unsigned int sched_cpu_on(const struct sched_unit *unit, unsigned int node)
 {
     static DEFINE_PER_CPU(unsigned int, next);
     struct search s = search_for(unit);
-    unsigned int cpu = take_on(sched_node(scheduler_of(unit), node), &s);
     enum reach reach;
+    unsigned int cpu;
+
+    s.urgent = true;
+    cpu = take_on(sched_node(scheduler_of(unit), node), &s);
 
     for ( reach = REACH_SOFT; cpu == NR_CPUS && reach <= REACH_ANY; reach++ )
         if ( (cpu = best_of(&node_to_cpumask(node), cpus_within(unit, reach),
@@ -245,28 +317,55 @@ unsigned int sched_cpu_on(const struct sched_unit *unit, unsigned int node)
     return cpu;
 }
 
-static noinline unsigned int other_cpu_for(const struct sched_unit *unit)
+/* Is the unit planned within the soft affinity that was set for it? */
+static bool is_planned_as_asked(const struct sched_unit *unit)
+{
+    return cpumask_intersects(unit->cpu_soft_affinity, unit->cpu_user_affinity);
+}
+
+static noinline unsigned int other_cpu_for(const struct sched_unit *unit,
+                                           bool waking)
 {
     struct scheduler *ops = scheduler_of(unit);
     struct search s = search_for(unit);
-    unsigned int cpu = take_near(&s, ~0UL);
+    struct sched_node *n = sched_node(ops, s.planned);
+    unsigned int own = sched_unit_master(unit), cpu = NR_CPUS;
 
-    if ( cpu == NR_CPUS || cpu_to_node(cpu) != s.planned ||
-         !has_core(sched_node(ops, s.planned), cpu) )
+    /* A heavy unit gains more from a core than it loses in another cache. */
+    if ( ACCESS_ONCE(unit->is_heavy) && s.here == s.planned )
+    {
+        struct search core = s;
+
+        core.least = PLAN_CORES;
+        core.reach = is_planned_as_asked(unit) ? REACH_USER : REACH_ANY;
+        cpu = take_near(&core, 1UL << s.planned);
+    }
+
+    s.waking = waking;
+    if ( cpu == NR_CPUS )
+        cpu = take_near(&s, ~0UL);
+
+    if ( cpu == NR_CPUS || cpu_to_node(cpu) != s.planned || !has_core(n, cpu) )
         sched_plan_rouse(ops);
 
-    if ( cpu == NR_CPUS && s.here != s.planned &&
+    if ( cpu == NR_CPUS &&
+         (s.here != s.planned ||
+          (!waking && unit_is_outside_cache(unit, own) &&
+           cpumask_intersects(unit->cpu_soft_affinity,
+                              &node_to_cpumask(s.here)))) &&
          (cpu = sched_cpu_on(unit, s.planned)) < NR_CPUS )
-        sched_plan_record(PLAN_RETURN, unit, cpu);
+        sched_plan_record(s.here != s.planned ? PLAN_RETURN : PLAN_GATHER, unit,
+                          cpu);
 
-    return cpu < NR_CPUS ? cpu : sched_unit_master(unit);
+    return cpu < NR_CPUS ? cpu : own;
 }
 
 /*
  * Where @unit, which is about to wait for a CPU, should do so: on an idle CPU,
- * or else on its planned node.
+ * or else on its planned node.  Unless it is @waking, and so may run only for a
+ * moment, that means in its planned cache.
  */
-unsigned int sched_cpu_for(const struct sched_unit *unit)
+unsigned int sched_cpu_for(const struct sched_unit *unit, bool waking)
 {
     const struct scheduler *ops = scheduler_of(unit);
     unsigned int own = sched_unit_master(unit);
@@ -278,10 +377,11 @@ unsigned int sched_cpu_for(const struct sched_unit *unit)
          ? cpumask_test_cpu(own, unit->cpu_soft_affinity) && has_core(n, own) &&
            sched_set_idle(n, own, false)
          : cpu_to_node(own) == planned &&
+           !unit_is_outside_cache(unit, own) &&
            !(ACCESS_ONCE(ops->planner.with_room) & unit_allowed_nodes(unit)) )
         return own;
 
-    return other_cpu_for(unit);
+    return other_cpu_for(unit, waking);
 }
 
 /* An idle core for a unit that shares one, or a CPU that it prefers. */
@@ -304,11 +404,13 @@ static unsigned int take_better(struct search *s)
     held = named &&
            !cpumask_subset(&node_to_cpumask(s->here), unit->cpu_user_affinity);
     s->reach = REACH_USER;
-    if ( !settled && !named && !stray &&
+    s->urgent = true;
+    if ( !settled && !named && !stray && is_planned_as_asked(unit) &&
          (cpu = take_near(s, planned)) < NR_CPUS )
         return cpu;
 
     s->least = PLAN_CORES;
+    s->urgent = false;
     s->reach = stray ? REACH_ANY : alone ? REACH_SOFT :
                held ? REACH_USER : REACH_ANY;
     cpu = take_near(s, alone || held ? planned : near);
@@ -316,6 +418,7 @@ static unsigned int take_better(struct search *s)
         return cpu;
 
     s->least = PLAN_THREADS;
+    s->urgent = true;
     s->reach = stray ? REACH_ANY : REACH_SOFT;
 
     return take_near(s, planned);
@@ -347,7 +450,7 @@ unsigned int sched_reconsider(struct sched_unit *unit,
     s = search_for(unit);
     s.urgent = waiter && has_waited(waiter, now);
     cpu = waiter ? take_near(&s, ~0UL) : take_better(&s);
-    if ( cpu == NR_CPUS )
+    if ( cpu == NR_CPUS || cpu == own )
         return own;
 
     unit_set_target(unit, cpu);

@@ -93,22 +93,13 @@ static int32_t loss_on(const struct plan_pool *p, const struct plan_unit *u,
     return sum / homes;
 }
 
-/*
- * Add @u to the load of its node, or take it off.  This is a binary addition
- * or subtraction in all of the unit's samples at once.
- */
+/* Add @u to the load of its node, or take it off. */
 static void count(struct plan_pool *p, const struct plan_unit *u, bool add)
 {
     struct plan_node *n = &p->node[u->node];
-    plan_samples_t *digit, carry = u->awake;
 
     n->load += add ? u->load : -u->load;
-
-    for ( digit = n->awake; carry; digit++ )
-    {
-        *digit ^= carry;
-        carry &= add ? ~*digit : *digit;
-    }
+    plan_count(n->awake, u->awake, add);
 }
 
 /* Compare the number of awake units on @n with @cpus, in all samples. */

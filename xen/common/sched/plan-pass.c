@@ -7,6 +7,12 @@
  *   share    the CPUs' time among them, only if the cpupool is overloaded;
  *   decide   on each unit's node, and migrate it: see plan-move.c.
  *
+ * If a node has several caches, every second pass goes on:
+ *
+ *   group    each guest's units on each node;
+ *   pack     those groups into the caches;
+ *   gather   each unit in its cache.
+ *
  * Locking: see plan.c.  Each slice has the cpupool lock, and the RCU read locks
  * of the domain list and the scheduling resources.
  */
@@ -62,11 +68,26 @@ void plan_begin_pass(struct scheduler *ops, bool survey)
     }
 }
 
+static void find_caches(struct sched_unit *unit, const cpumask_t *valid)
+{
+    cpumask_t cpus;
+
+    cpumask_and(&cpus, valid, unit->cpu_hard_affinity);
+    unit->soft_caches = unit->caches = plan_caches_of(&cpus);
+
+    if ( !cpumask_subset(&cpus, unit->cpu_user_affinity) )
+    {
+        cpumask_and(&cpus, &cpus, unit->cpu_user_affinity);
+        unit->soft_caches = plan_caches_of(&cpus);
+    }
+}
+
 /*
  * The CPUs that count are those that some unit with a home may use, or if there
  * is none, some guest's unit.  That leaves out CPUs that are kept for dom0.
+ * Returns the effort that this took beyond that of observing a unit.
  */
-static void survey(const struct scheduler *ops, const struct sched_unit *unit)
+static unsigned int survey(const struct scheduler *ops, struct sched_unit *unit)
 {
     struct planner_state *state = ops->planner.state;
 
@@ -76,6 +97,13 @@ static void survey(const struct scheduler *ops, const struct sched_unit *unit)
         cpumask_or(&state->cpus, &state->cpus, unit->cpu_hard_affinity);
     else if ( !is_control_domain(unit->domain) )
         cpumask_or(&state->others, &state->others, unit->cpu_hard_affinity);
+
+    if ( unit->plan )
+        unit->plan->assigned = false;
+
+    find_caches(unit, ops->cpupool->res_valid);
+
+    return sched_plans_caches() ? nr_caches / 4 : 0;
 }
 
 static void end_survey(struct scheduler *ops)
@@ -89,8 +117,10 @@ static void end_survey(struct scheduler *ops)
     if ( cpumask_empty(cpus) )
         cpumask_copy(cpus, valid);
 
+    cpumask_andnot(&planner->state->reserved, valid, cpus);
     plan_describe_cpus(ops);
-    ACCESS_ONCE(planner->has_soft) = planner->state->has_soft;
+    ACCESS_ONCE(planner->has_soft) = planner->state->has_soft ||
+                                     sched_plans_caches();
     ACCESS_ONCE(planner->with_room) = ~0UL;
 
     if ( !planner->active )
@@ -179,6 +209,15 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     struct plan_unit *u;
     bool held_back;
 
+    /* A cache would keep a unit off the reserved CPUs that it may use. */
+    if ( unit->caches &&
+         cpumask_intersects(unit->cpu_hard_affinity, &state->reserved) )
+    {
+        unit->caches = 0;
+        if ( unit->planned_cache != PLAN_NO_CACHE )
+            sched_unit_replan(unit, node, PLAN_NO_CACHE, NR_CPUS);
+    }
+
     /*
      * A domain that is still being built is left out too: its affinities are
      * set one after the other, and a plan must not outlast the first of them.
@@ -199,7 +238,7 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     u = &plan->policy;
     if ( !plan->active )
     {
-        *u = (struct plan_unit){ 0 };
+        *u = (struct plan_unit){ .guest = unit->domain, .cache = PLAN_NO_CACHE };
         plan->unit = unit;
         plan->seen = now - PLAN_PERIOD;
         plan->active = true;
@@ -210,9 +249,14 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     u->weight = ops->domain_weight(unit->domain);
     u->queue = ACCESS_ONCE(unit->res)->schedule_lock;
     u->node = node;
+    u->caches = unit->caches;
+    u->soft_caches = unit->soft_caches;
+    u->last_cache = cpu_to_cache(cpu);
+    u->pinned = plan_is_one_node(state->pool.nodes)
+                ? plan_is_one_node(u->caches) : plan_is_one_node(u->allowed);
 
     /* A pinned unit that waits beside an idle CPU does not crowd the node. */
-    held_back = plan_is_one_node(u->allowed) && !unit->is_running &&
+    held_back = u->pinned && plan_is_one_node(u->caches) && !unit->is_running &&
                 atomic_read(&state->nodes[node].nr_idle);
 
     measure(&state->pool, plan, now, asleep, !asleep && !held_back);
@@ -244,6 +288,9 @@ static void publish(struct sched_planner *planner)
             state->needs_another |= from->least_idle[level];
         }
 
+        if ( to->short_of_cores != from->short_of_cores )
+            ACCESS_ONCE(to->short_of_cores) = from->short_of_cores;
+
         if ( !~from->crowd[PLAN_THREADS].full && !atomic_read(&to->nr_idle) )
             with_room &= ~(1UL << node);
     }
@@ -269,6 +316,55 @@ static void begin_deciding(struct sched_planner *planner)
     publish(planner);
 }
 
+/* The stages for the caches.  Returns false if @effort runs out first. */
+static bool continue_packing(struct planner_state *state, int effort)
+{
+    struct plan_pool *pool = &state->pool;
+    struct unit_plan *plan;
+    unsigned int spent;
+
+    if ( state->stage == PASS_DECIDE )
+    {
+        state->stage = PASS_GROUP;
+        state->cursor = state->list;
+        plan_begin_packing(pool);
+    }
+
+    if ( state->stage == PASS_GROUP )
+    {
+        for ( ; (plan = state->cursor); state->cursor = plan->next )
+        {
+            if ( effort-- < 0 )
+                return false;
+
+            plan_group(pool, &plan->policy);
+        }
+
+        state->stage = PASS_PACK;
+        plan_end_grouping(pool);
+    }
+
+    if ( state->stage == PASS_PACK )
+    {
+        while ( (spent = plan_pack(pool)) )
+            if ( (effort -= spent) < 0 )
+                return false;
+
+        state->stage = PASS_GATHER;
+        state->cursor = state->list;
+    }
+
+    for ( ; (plan = state->cursor); state->cursor = plan->next )
+    {
+        if ( effort < 0 )
+            return false;
+
+        effort -= plan_gather(state, plan);
+    }
+
+    return true;
+}
+
 /* Go on with the pass for one slice.  Returns true if the pass has ended. */
 bool plan_continue_pass(struct scheduler *ops, s_time_t now)
 {
@@ -286,7 +382,7 @@ bool plan_continue_pass(struct scheduler *ops, s_time_t now)
             return false;
 
         if ( state->stage == PASS_SURVEY )
-            survey(ops, unit);
+            effort -= survey(ops, unit);
         else
             observe(ops, unit, now);
     }
@@ -338,6 +434,10 @@ bool plan_continue_pass(struct scheduler *ops, s_time_t now)
             state->next_turn = (state->turn + state->nr_listed -
                                 state->nr_decided) % state->nr_listed;
     }
+
+    if ( sched_plans_caches() && pool->passes % 2 &&
+         !continue_packing(state, effort) )
+        return false;
 
     state->turn = state->next_turn;
     state->stage = PASS_NONE;

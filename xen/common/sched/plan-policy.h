@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The planner's policy: on which node each unit of a cpupool should run.
- * plan.c describes the planner as a whole.
+ * The planner's policy: on which node each unit of a cpupool should run, and in
+ * which of its last-level caches.  plan.c describes the planner as a whole.
  *
  * The policy is a function of the structures below.  It takes no lock and uses
  * nothing else of Xen, so its files also compile in user space.  No function
@@ -13,6 +13,13 @@
  *         for each unit:    plan_share();
  *     plan_appraise();
  *     for each unit:        plan_decide(), and carry out plan_pool.moved.
+ *
+ * and then, if a node has several caches:
+ *
+ *     plan_begin_packing();
+ *     for each unit:        plan_group();
+ *     plan_end_grouping();
+ *     while ( plan_pack() ) ;
  */
 #ifndef __XEN_SCHED_PLAN_POLICY_H__
 #define __XEN_SCHED_PLAN_POLICY_H__
@@ -35,6 +42,8 @@
 #define PLAN_ONE       0x10000
 #define PLAN_PERIOD_MS 40
 #define PLAN_NODES     64
+#define PLAN_CACHES    64
+#define PLAN_NO_CACHE  0xff
 
 /*
  * Each pass is a sample of which units are awake: running, or waiting to.  The
@@ -50,31 +59,42 @@ enum plan_level { PLAN_CORES, PLAN_THREADS, PLAN_LEVELS };
 enum plan_move {
     PLAN_STAY,
     PLAN_RETURN,        /* To its home, or nearer to it. */
-    PLAN_SPILL,         /* To a node that has idle threads. */
+    PLAN_SPILL,         /* To a node or cache that has idle threads. */
     PLAN_EVICT,         /* To make way for a unit that gains more. */
     PLAN_SHARE,         /* To even out CPU time in an overloaded cpupool. */
     PLAN_CORE = 6,      /* From a shared core to an idle one. */
     PLAN_QUEUE,         /* To take turns at a node's fuller runqueue. */
+    PLAN_CACHE,         /* It is given another cache. */
+    PLAN_GATHER,        /* Into the part of its node that it prefers. */
 };
 
 struct plan_unit {
     /* Set by the caller before plan_observe(). */
     uint64_t home, allowed;     /* Masks of nodes.  home may be empty. */
+    uint64_t caches;            /* A mask of those that it may be given. */
+    uint64_t soft_caches;       /* Those of them that come first. */
+    bool pinned;                /* The planner cannot change its share. */
     uint32_t weight;
+    const void *guest;          /* Equal for the units of one guest. */
     const void *queue;          /* Equal for the units of one runqueue. */
     uint8_t node;               /* Where it is planned.  Changed by a move. */
+    uint8_t last_cache;         /* Where it last ran. */
+
+    /* PLAN_NO_CACHE at first.  Set by plan_group() and plan_pack(). */
+    uint8_t cache;
 
     /* Set by a move. */
     uint8_t move;               /* enum plan_move */
     struct plan_unit *next_moved;
 
     /* Private to the policy. */
-    struct plan_unit *next_visitor;
+    struct plan_unit *next_visitor, *next_mate, *next_party;
     plan_samples_t awake;
     uint32_t mean_run, mean_sleep, sleepless;
-    int32_t run, demand, share, load, lag;
+    int32_t run, demand, share, load, lag, size;
     uint32_t lagged_weight;
     bool hungry;                /* It wants more than its fair share. */
+    bool resting;               /* It has slept for long, so needs no cache. */
 };
 
 /* The samples in which a node's units fill some CPUs, and overfill them. */
@@ -82,9 +102,36 @@ struct plan_crowd {
     plan_samples_t full, over;
 };
 
+struct plan_cache {
+    /* Set by the caller. */
+    uint32_t size[PLAN_LEVELS];
+
+    /* Private to the policy: sums of the units' sizes. */
+    int32_t load, limit;
+    int32_t placed, mine;       /* In this pass; of the party in hand. */
+};
+
+#define PLAN_PARTY_BITS 7
+#define PLAN_RANKS      19
+
+/* What plan-caches.c keeps for a node. */
+struct plan_packing {
+    struct plan_party {
+        struct plan_unit *first;
+        uint32_t nr_units;
+        int32_t mean;
+        plan_samples_t awake[PLAN_PARTY_BITS];
+    } party;                    /* The one that is being formed. */
+    int32_t mean, usual, size;  /* Of all parties. */
+    int32_t swing;              /* Their peaks less their usual loads. */
+    int32_t stretch;            /* The part of its swing in a party's size. */
+    int32_t surplus;
+};
+
 struct plan_node {
     /* Set by the caller, followed by plan_set_topology(). */
     uint32_t size[PLAN_LEVELS];
+    uint64_t caches;            /* A mask.  Empty unless there are several. */
     uint32_t reserved;          /* Further threads, such as dom0's own. */
     uint8_t distance[PLAN_NODES];
 
@@ -95,6 +142,9 @@ struct plan_node {
     struct plan_crowd crowd[PLAN_LEVELS];
     uint16_t least_idle[PLAN_LEVELS];
 
+    /* Set by plan_end_grouping().  No cache has a core that is idle for long. */
+    bool short_of_cores;
+
     /* Private to the policy. */
     uint16_t loss[PLAN_NODES];  /* By running there, with memory here. */
     plan_samples_t awake[32];   /* How many units are: a word for each bit. */
@@ -102,6 +152,7 @@ struct plan_node {
     uint32_t leaver_weight, next_leaver_weight;     /* See may_leave(). */
     struct plan_unit *visitors;
     struct plan_unit *behind, *ahead;               /* See plan_turn(). */
+    struct plan_packing packing;
 };
 
 struct plan_pool {
@@ -109,6 +160,7 @@ struct plan_pool {
     uint64_t nodes;
     uint32_t core_distance;     /* See "sched-numa-core-distance". */
     struct plan_node node[PLAN_NODES];
+    struct plan_cache cache[PLAN_CACHES];
 
     /* The caller counts its complete passes here. */
     uint32_t passes;
@@ -126,6 +178,7 @@ struct plan_pool {
         int64_t demand, hungry_run, hungry_weight;
         int64_t satisfied, given, weight;
     } sum;
+    struct plan_unit *parties[PLAN_RANKS];      /* Not yet placed, by size. */
 };
 
 /* plan-shares.c */
@@ -143,12 +196,33 @@ void plan_add(struct plan_pool *p, struct plan_unit *u);
 void plan_appraise(struct plan_pool *p);
 unsigned int plan_decide(struct plan_pool *p, struct plan_unit *u);
 
+/* plan-caches.c */
+void plan_begin_packing(struct plan_pool *p);
+void plan_group(struct plan_pool *p, struct plan_unit *u);
+void plan_end_grouping(struct plan_pool *p);
+unsigned int plan_pack(struct plan_pool *p);
+
+/*
+ * @digits counts units in all samples at once, with a word for each binary
+ * digit.  Add 1, or subtract it, in each of @samples.
+ */
+static inline void plan_count(plan_samples_t *digits, plan_samples_t samples,
+                              bool add)
+{
+    for ( ; samples; digits++ )
+    {
+        *digits ^= samples;
+        samples &= add ? ~*digits : *digits;
+    }
+}
+
 /* Has the pass used up its moves or its effort? */
 static inline bool plan_is_spent(const struct plan_pool *p)
 {
     return p->moves_left <= 0 || p->effort_left <= 0;
 }
 
+/* These serve for masks of caches too. */
 #define plan_first_node(mask) ((unsigned int)__builtin_ctzll(mask))
 #define plan_for_each_node(node, rest, mask)                            \
     for ( (rest) = (mask); (rest) && ((node) = plan_first_node(rest), true); \

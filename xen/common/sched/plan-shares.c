@@ -27,6 +27,9 @@
 #define STEADY_PERIODS 8
 #define STOPPED_MS     20
 
+/* After a sleep of this length, others may have the room in its cache. */
+#define RESTING_MS 400
+
 /* Keeps rounding errors small beside the share of a unit that hardly runs. */
 #define LEAST_DEMAND (PLAN_ONE / 1024)
 
@@ -58,6 +61,7 @@ void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
     int32_t sleep = PLAN_ONE - run - wait;
 
     u->awake = awake ? u->awake | now : u->awake & ~now;
+    u->resting = asleep_ms >= RESTING_MS;
     u->run = run;
     u->mean_run += run - u->mean_run / MEAN_PERIODS;
     u->mean_sleep += sleep - u->mean_sleep / MEAN_PERIODS;
@@ -85,7 +89,7 @@ void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
      * A unit that is pinned within one node may wait however idle the others
      * are.  Count what it gets, and a little more, so that visitors keep away.
      */
-    if ( plan_is_one_node(u->allowed) )
+    if ( u->pinned )
     {
         int32_t gets = u->mean_run / MEAN_PERIODS * 9 / 8;
 
@@ -141,7 +145,7 @@ void plan_share(struct plan_pool *p, struct plan_unit *u)
     }
     else
     {
-        u->hungry = !plan_is_one_node(u->allowed);
+        u->hungry = !u->pinned;
         u->share = share < LEAST_DEMAND ? LEAST_DEMAND : share;
         p->sum.given += share;
         p->sum.weight += u->lagged_weight;

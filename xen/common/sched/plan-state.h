@@ -14,6 +14,8 @@ struct unit_plan {
     uint64_t run, wait;         /* The sums of its vCPUs' runstate times. */
     bool active;                /* It was part of the last pass. */
     bool strayed;               /* It was off its planned node then. */
+    bool outside;               /* It was running outside its planned cache. */
+    bool assigned;              /* It has been given a cache since the survey. */
 } __cacheline_aligned;
 
 /* The part of a planner that is allocated when its cpupool first needs it. */
@@ -23,12 +25,14 @@ struct planner_state {
 
     /* What the last survey found. */
     cpumask_t cpus;             /* Those that the policy counts. */
+    cpumask_t reserved;         /* The rest of the cpupool's. */
     cpumask_t others;           /* Those of guests without a home. */
     bool has_soft;
 
     /* The pass that is under way. */
     enum {
         PASS_NONE, PASS_SURVEY, PASS_OBSERVE, PASS_SHARE, PASS_DECIDE,
+        PASS_GROUP, PASS_PACK, PASS_GATHER,
     } stage;
     struct sched_unit *unit;    /* The next to be surveyed or observed. */
     struct unit_plan *list;     /* Those that have been observed. */
@@ -44,10 +48,12 @@ struct planner_state {
 
 /* plan-topology.c */
 uint64_t plan_nodes_of(const cpumask_t *cpus);
+uint64_t plan_caches_of(const cpumask_t *cpus);
 void plan_describe_cpus(struct scheduler *ops);
 
 /* plan-move.c */
 unsigned int plan_settle(struct planner_state *state, struct unit_plan *plan);
+unsigned int plan_gather(struct planner_state *state, struct unit_plan *plan);
 
 /* plan-pass.c */
 void plan_begin_pass(struct scheduler *ops, bool survey);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Describing a cpupool's nodes and cores to the planner's policy.
+ * Describing a cpupool's nodes, caches and cores to the planner's policy.
  * This runs only after a change to the cpupool or to an affinity.
  *
  * With core or socket scheduling, each scheduling resource counts as a core
@@ -21,6 +21,9 @@
  */
 static unsigned int __read_mostly opt_core_distance = 110;
 integer_param("sched-numa-core-distance", opt_core_distance);
+
+bool __read_mostly opt_sched_numa_caches = true;
+boolean_param("sched-numa-caches", opt_sched_numa_caches);
 
 uint16_t __read_mostly sched_sibling[NR_CPUS];
 
@@ -54,6 +57,42 @@ static void count_cpus(uint32_t size[PLAN_LEVELS], cpumask_t *cpus)
     }
 }
 
+/* Empty unless caches are planned. */
+uint64_t plan_caches_of(const cpumask_t *cpus)
+{
+    uint64_t caches = 0;
+    unsigned int cache;
+
+    BUILD_BUG_ON(MAX_CACHES > PLAN_CACHES);
+
+    for ( cache = 0; sched_plans_caches() && cache < nr_caches; cache++ )
+        if ( cpumask_intersects(cpus, &cache_cpus[cache]) )
+            caches |= 1UL << cache;
+
+    return caches;
+}
+
+static void describe_caches(struct planner_state *state, struct plan_node *n,
+                            cpumask_t *cpus)
+{
+    unsigned int cache;
+    uint64_t rest;
+
+    n->caches = plan_caches_of(cpus);
+    if ( plan_is_one_node(n->caches) )
+        n->caches = 0;
+
+    plan_for_each_node ( cache, rest, n->caches )
+    {
+        uint32_t *size = state->pool.cache[cache].size;
+
+        cpumask_and(cpus, &state->cpus, &cache_cpus[cache]);
+        count_cpus(size, cpus);
+        if ( sched_smt_power_savings )
+            size[PLAN_CORES] = size[PLAN_THREADS];
+    }
+}
+
 static void describe_node(struct planner_state *state, unsigned int node,
                           const cpumask_t *valid, uint64_t nodes)
 {
@@ -65,6 +104,8 @@ static void describe_node(struct planner_state *state, unsigned int node,
 
     cpumask_and(&cpus, &state->cpus, &node_to_cpumask(node));
     count_cpus(n->size, &cpus);
+    cpumask_and(&cpus, &state->cpus, &node_to_cpumask(node));
+    describe_caches(state, n, &cpus);
     cpumask_and(&cpus, valid, &node_to_cpumask(node));
     n->reserved = cpumask_weight(&cpus) - n->size[PLAN_THREADS];
 

@@ -9,23 +9,26 @@
  *   waited, and whether it is awake.  The policy (plan-policy.h) then gives
  *   each unit a planned node: one of its home, unless idle cores or fairness
  *   are worth more than the distance.
- * - A unit's cpu_soft_affinity is narrowed to its planned node.  The scheduler
- *   works within each node as it would on a host with one.
+ * - If that node has several last-level caches, the policy then gives the unit
+ *   a planned cache, together with the other units of its domain.
+ * - A unit's cpu_soft_affinity is narrowed to its planned node and cache.  The
+ *   scheduler works within each node as it would on a host with one.
  * - Between passes, a unit crosses to another node only to use an idle CPU: see
  *   plan-idle.c.  It returns at a later wake, or the planner fetches it.
  *
  * A unit without a home is moved in the same way, but is never fetched back.
  *
- * Each cpupool that spans several nodes has a planner.  While its units are
- * light, at home and not crowded, the planner dozes and sets no timer.  A pass
- * (plan-pass.c) is made in slices, between which the cpupool lock is free and
- * the CPU can run a guest.
+ * Each cpupool that spans several nodes or caches has a planner.  So has one
+ * with several credit2 runqueues, once a unit has been given a soft affinity.
+ * While the units are light, at home and not crowded, the planner dozes and sets
+ * no timer.  A pass (plan-pass.c) is made in slices, between which the cpupool
+ * lock is free and the CPU can run a guest.
  *
  * Locking, outermost first:
  * - The cpupool lock keeps the units and CPUs in place, and guards all of the
  *   planner's private state.  The timer only tries to take it.
- * - A unit's runqueue lock guards its planned node and its target CPU.  A pass
- *   takes that lock only to change them, and then checks them against the hard
+ * - A unit's runqueue lock guards its plan and its target CPU.  A pass takes
+ *   that lock only to change them, and then checks them against the hard
  *   affinity.  It reads the runstate and the affinity without the lock, so a
  *   change at that moment can spoil one sample.  A wake forgets the target
  *   without the lock, so a migration may fall back on the scheduler's pick.
@@ -50,7 +53,9 @@ void sched_plan_free_unit(struct sched_unit *unit)
 /* The cpupool's CPUs have changed, or those that its units may use. */
 void sched_plan_changed(struct scheduler *ops)
 {
-    if ( !ops->domain_weight || !sched_homes_are_possible() )
+    if ( !ops->domain_weight ||
+         !(sched_homes_are_possible() || sched_plans_caches() ||
+           ACCESS_ONCE(ops->planner.saw_soft)) )
         return;
 
     smp_wmb(); /* The survey that this causes must see the change. */
@@ -67,14 +72,24 @@ void sched_plan_affinity_changed(struct sched_unit *unit, bool masks)
 {
     bool had_plan = unit->has_plan;
     bool new_home = unit->planned_home != unit_home_nodes(unit);
+    struct scheduler *ops;
 
     unit->planned_home = unit_home_nodes(unit);
     unit->has_plan = false;
+    unit->planned_cache = PLAN_NO_CACHE;
+    unit->is_heavy = false;
     if ( had_plan && !new_home )
-        sched_plan_assign(unit, unit->planned_node);
+        sched_plan_assign(unit, unit->planned_node, PLAN_NO_CACHE);
 
-    if ( (masks || new_home) && !is_idle_domain(unit->domain) )
-        sched_plan_changed(unit->domain->cpupool->sched);
+    if ( !(masks || new_home) || is_idle_domain(unit->domain) )
+        return;
+
+    ops = unit->domain->cpupool->sched;
+    if ( ops->sched_id == XEN_SCHEDULER_CREDIT2 && opt_sched_numa &&
+         has_soft_affinity(unit) )
+        ACCESS_ONCE(ops->planner.saw_soft) = true;
+
+    sched_plan_changed(ops);
 }
 
 static void doze(struct scheduler *ops)
@@ -85,6 +100,22 @@ static void doze(struct scheduler *ops)
         sched_plan_rouse(ops);
 }
 
+/* Is there a choice to make that the scheduler would not make by itself? */
+static bool has_choice(const struct scheduler *ops)
+{
+    const cpumask_t *valid = ops->cpupool->res_valid;
+
+    if ( cpumask_empty(valid) )
+        return false;
+
+    /* Credit2 follows a soft affinity only within a runqueue. */
+    return !plan_is_one_node(plan_nodes_of(valid)) ||
+           !plan_is_one_node(plan_caches_of(valid)) ||
+           (ACCESS_ONCE(ops->planner.saw_soft) &&
+            get_sched_res(cpumask_first(valid))->schedule_lock !=
+            get_sched_res(cpumask_last(valid))->schedule_lock);
+}
+
 /* Start a pass unless one can go on.  Returns false if none is needed. */
 static bool prepare_pass(struct scheduler *ops)
 {
@@ -93,7 +124,7 @@ static bool prepare_pass(struct scheduler *ops)
     bool stale = ACCESS_ONCE(planner->stale) &&
                  test_and_clear_bool(planner->stale);
 
-    if ( stale && plan_is_one_node(plan_nodes_of(ops->cpupool->res_valid)) )
+    if ( stale && !has_choice(ops) )
     {
         ACCESS_ONCE(planner->active) = false;
         if ( state )
@@ -210,8 +241,8 @@ void sched_plan_dump(const struct scheduler *ops)
     const struct planner_state *state = ops->planner.state;
     const struct sched_unit *unit;
     struct domain *d;
-    unsigned int node;
-    uint64_t rest;
+    unsigned int node, cache;
+    uint64_t rest, others;
 
     ASSERT(cpupool_lock_is_held());
 
@@ -227,6 +258,12 @@ void sched_plan_dump(const struct scheduler *ops)
                n->size[PLAN_CORES], n->size[PLAN_THREADS],
                n->load * 100L / PLAN_ONE,
                hweight64(n->crowd[PLAN_THREADS].full) * 100 / 64);
+
+        plan_for_each_node ( cache, others, n->caches )
+            printk("\t\tcache %u: cpus={%*pbl} cores=%u load=%ld%%\n", cache,
+                   CPUMASK_PR(&cache_cpus[cache]),
+                   state->pool.cache[cache].size[PLAN_CORES],
+                   state->pool.cache[cache].load * 100L / PLAN_ONE);
     }
 
     rcu_read_lock(&domlist_read_lock);
@@ -243,6 +280,10 @@ void sched_plan_dump(const struct scheduler *ops)
                 printk(" planned=%u demand=%d%% share=%d%%", plan->policy.node,
                        plan->policy.demand * 100 / PLAN_ONE,
                        plan->policy.share * 100 / PLAN_ONE);
+            if ( unit->planned_cache != PLAN_NO_CACHE )
+                printk(" in-cache=%u planned-cache=%u",
+                       cpu_to_cache(sched_unit_master(unit)),
+                       unit->planned_cache);
             printk("\n");
         }
 

@@ -3,6 +3,7 @@
 #ifndef __XEN_SCHED_PLAN_H__
 #define __XEN_SCHED_PLAN_H__
 
+#include <xen/caches.h>
 #include <xen/perfc.h>
 #include <xen/softirq.h>
 #include <xen/trace.h>
@@ -19,6 +20,7 @@ struct sched_node {
     unsigned long near;                 /* Nodes worth going to for a core. */
     uint8_t by_distance[MAX_NUMNODES];  /* The pool's nodes, nearest first. */
     uint16_t least_idle[PLAN_LEVELS];   /* As in struct plan_node. */
+    bool short_of_cores;                /* Likewise. */
 
     /* Its idle CPUs that nobody has taken.  See sched_set_idle(). */
     atomic_t nr_idle __cacheline_aligned;
@@ -42,6 +44,21 @@ static inline void sched_release_cpu(unsigned int cpu)
 
 /* While this is false, a scheduler decides as if there were no planner. */
 #define sched_is_planned(ops) ACCESS_ONCE((ops)->planner.active)
+
+extern bool opt_sched_numa_caches;
+
+static inline bool sched_plans_caches(void)
+{
+    return ACCESS_ONCE(nodes_have_caches) && opt_sched_numa_caches &&
+           opt_sched_numa;
+}
+
+/* Reduce @cpus to the cache of @cpu, if caches are planned. */
+static inline void sched_plan_keep_to_cache(cpumask_t *cpus, unsigned int cpu)
+{
+    if ( sched_plans_caches() )
+        cpumask_and(cpus, cpus, &cache_cpus[cpu_to_cache(cpu)]);
+}
 
 /* The rest may be called only once sched_is_planned() has been true. */
 static inline struct sched_node *sched_node(const struct scheduler *ops,
@@ -70,11 +87,40 @@ static inline unsigned int unit_planned_node(const struct sched_unit *unit)
     return !home || plan_has_node(home, here) ? here : plan_first_node(home);
 }
 
-/* Does the planner move the unit between runqueues, to give it its share? */
-static inline bool sched_plan_keeps_fair(const struct sched_unit *unit)
+/*
+ * The planner shares out a cpupool's time by moving units between its nodes, or
+ * between its caches if it has one node.  Is the unit kept from that?
+ */
+static inline bool unit_is_pinned(const struct sched_unit *unit,
+                                  const struct sched_planner *planner)
 {
-    return ACCESS_ONCE(unit->domain->cpupool->sched->planner.overloaded) &&
-           !plan_is_one_node(unit_allowed_nodes(unit));
+    return plan_is_one_node(ACCESS_ONCE(planner->nr_nodes) > 1
+                            ? unit_allowed_nodes(unit) : unit->caches);
+}
+
+/* Must a scheduler's own balancing not take the unit to the CPUs @to? */
+static inline bool sched_plan_holds(const struct sched_unit *unit,
+                                    const cpumask_t *to)
+{
+    const struct sched_planner *planner = &unit->domain->cpupool->sched->planner;
+
+    if ( !ACCESS_ONCE(planner->active) )
+        return false;
+
+    /* In overload the planner evens out the runqueues itself, if it can. */
+    if ( ACCESS_ONCE(planner->overloaded) &&
+         (!unit_is_pinned(unit, planner) || plan_is_one_node(unit->caches)) )
+        return !unit_is_pinned(unit, planner);
+
+    return cpumask_test_cpu(sched_unit_master(unit), unit->cpu_soft_affinity) &&
+           !cpumask_intersects(to, unit->cpu_soft_affinity);
+}
+
+static inline bool unit_is_outside_cache(const struct sched_unit *unit,
+                                         unsigned int cpu)
+{
+    return unit->planned_cache != PLAN_NO_CACHE &&
+           unit->planned_cache != cpu_to_cache(cpu);
 }
 
 /* The CPU to which the unit is being sent, or NR_CPUS. */
@@ -130,7 +176,8 @@ void sched_plan_free_unit(struct sched_unit *unit);
 
 #define sched_is_planned(ops)       ((void)(ops), false)
 #define unit_target(unit)           ((void)(unit), NR_CPUS)
-#define sched_plan_keeps_fair(unit) ((void)(unit), false)
+#define sched_plan_holds(unit, to)  ((void)(unit), false)
+#define unit_is_outside_cache(unit, cpu) ((void)(unit), false)
 
 static inline unsigned int unit_drop_target(struct sched_unit *unit)
 {
@@ -138,6 +185,8 @@ static inline unsigned int unit_drop_target(struct sched_unit *unit)
 }
 
 static inline void unit_set_target(struct sched_unit *unit, unsigned int cpu) {}
+static inline void sched_plan_keep_to_cache(cpumask_t *cpus,
+                                            unsigned int cpu) {}
 static inline void sched_plan_init(struct scheduler *ops) {}
 static inline void sched_plan_destroy(struct scheduler *ops) {}
 static inline void sched_plan_dump(const struct scheduler *ops) {}
@@ -157,13 +206,14 @@ unsigned int sched_nth_nearest(const struct scheduler *ops, unsigned int from,
 extern uint16_t sched_sibling[NR_CPUS];
 
 /* plan-move.c */
-void sched_plan_assign(struct sched_unit *unit, unsigned int node);
+void sched_plan_assign(struct sched_unit *unit, unsigned int node,
+                       unsigned int cache);
 
 /* plan-idle.c */
 bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu);
 bool sched_has_idle_core(const struct sched_unit *unit, unsigned int node);
 unsigned int sched_cpu_on(const struct sched_unit *unit, unsigned int node);
-unsigned int sched_cpu_for(const struct sched_unit *unit);
+unsigned int sched_cpu_for(const struct sched_unit *unit, bool waking);
 unsigned int sched_reconsider(struct sched_unit *unit,
                               const struct sched_unit *waiter, s_time_t now);
 

@@ -11,10 +11,36 @@ static uint64_t *by_node(libxl__gc *gc, const libxl__numa_host *host,
     return memcpy(libxl__malloc(NOGC, size), figures, size);
 }
 
+/* Xen gives a number to each CPU's cache. */
+static void report_caches(libxl__gc *gc, const libxl__numa_host *host,
+                          const uint64_t *numbers, libxl_node_status *r)
+{
+    uint64_t seen[host->nr_cpus];
+    int cpu, i;
+
+    for (cpu = 0; cpu < host->nr_cpus; cpu++) {
+        if (host->cpus[cpu].node != NUMA_NODE(r->node) ||
+            numbers[cpu] == XEN_NUMA_CPU_OFFLINE)
+            continue;
+
+        for (i = 0; i < r->num_caches && seen[i] != numbers[cpu];)
+            i++;
+
+        if (i == r->num_caches) {
+            seen[r->num_caches++] = numbers[cpu];
+            r->caches = libxl__realloc(NOGC, r->caches,
+                                       r->num_caches * sizeof(*r->caches));
+            libxl_bitmap_alloc(CTX, &r->caches[i], host->nr_cpus);
+        }
+
+        libxl_bitmap_set(&r->caches[i], cpu);
+    }
+}
+
 int libxl_get_host_numa(libxl_ctx *ctx, libxl_host_numa *host_r)
 {
     GC_INIT(ctx);
-    uint64_t claimed_kb[NUMA_MAX_NODES];
+    uint64_t claimed_kb[NUMA_MAX_NODES], *caches;
     libxl__numa_host *host;
     const numa_host *view;
     int node, rc;
@@ -29,12 +55,17 @@ int libxl_get_host_numa(libxl_ctx *ctx, libxl_host_numa *host_r)
                            XEN_NUMA_SCOPE_CLAIMED_PAGES, 0, claimed_kb);
     if (rc) goto out;
 
+    GCNEW_ARRAY(caches, host->nr_cpus);
+    rc = libxl__numa_stats(gc, LIBXL_TOOLSTACK_DOMID, XEN_NUMA_SCOPE_CPU_CACHES,
+                           0, caches, host->nr_cpus);
+    if (rc) goto out;
+
     view = libxl__numa_view(gc, host, LIBXL_CPUPOOL_POOLID_ANY, NULL,
                             INVALID_DOMID);
     host_r->has_figures = host->has_figures;
     host_r->nodes = libxl__calloc(NOGC, host->nr_nodes, sizeof(*host_r->nodes));
     numa_for_each_node(node, host->present) {
-        host_r->nodes[host_r->num_nodes++] = (libxl_node_status){
+        host_r->nodes[host_r->num_nodes] = (libxl_node_status){
             .node = node,
             .cores = view->node[node].cores,
             .vcpus = view->node[node].load,
@@ -44,6 +75,7 @@ int libxl_get_host_numa(libxl_ctx *ctx, libxl_host_numa *host_r)
             .claimed_memkb = claimed_kb[node],
             .closed = host->closed & NUMA_NODE(node),
         };
+        report_caches(gc, host, caches, &host_r->nodes[host_r->num_nodes++]);
     }
 
     host_r->balancer = libxl__numa_ledger_totals(gc);
@@ -138,7 +170,7 @@ static libxl_numa_reason obstacle(libxl__gc *gc, const numa_guest *g)
 int libxl_domain_get_numa(libxl_ctx *ctx, uint32_t domid, libxl_domain_numa *r)
 {
     GC_INIT(ctx);
-    uint64_t local[XEN_NUMA_LOCAL_INTERVAL_NS + 1];
+    uint64_t local[XEN_NUMA_LOCAL_RECENT_CACHES_NS + 1];
     libxl__numa_host *host;
     xc_domaininfo_t info;
     numa_guest *g;
@@ -190,6 +222,8 @@ int libxl_domain_get_numa(libxl_ctx *ctx, uint32_t domid, libxl_domain_numa *r)
     r->recent_interval = local[XEN_NUMA_LOCAL_INTERVAL_NS];
     r->recent_run_time = local[XEN_NUMA_LOCAL_RECENT_RUN_NS];
     r->recent_local_time = local[XEN_NUMA_LOCAL_RECENT_NS];
+    r->has_caches = local[XEN_NUMA_LOCAL_HAS_CACHES];
+    r->recent_cache_time = local[XEN_NUMA_LOCAL_RECENT_CACHES_NS];
     r->vcpus_agree = report_nearness(gc, g, r);
 
     rc = report_vnodes(gc, host, g, r);
