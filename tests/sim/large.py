@@ -40,7 +40,8 @@ def longest_slice(shape: Shape, sched: str) -> int:
 def removal(name: str, shape: Shape, sched: str) -> Comparison:
     def instructions(flavour: str) -> int:
         script = _started(shape, flavour, sched, len(shape.nodes), 10_000_000)
-        script.run(200)
+        # All are asleep by then. A running vCPU would make Xen try again.
+        script.run(600)
         script.do("pool_remove", 0, 100)
         (costs,), _ = count(script, "--collect-atstart=no", "--toggle-collect=cpupool_do_sysctl")
         return costs.total()

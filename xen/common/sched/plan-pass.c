@@ -118,6 +118,7 @@ static void end_survey(struct scheduler *ops)
         cpumask_copy(cpus, valid);
 
     cpumask_andnot(&planner->state->reserved, valid, cpus);
+    planner->state->has_reserved = !cpumask_empty(&planner->state->reserved);
     plan_describe_cpus(ops);
     ACCESS_ONCE(planner->has_soft) = planner->state->has_soft ||
                                      sched_plans_caches();
@@ -210,7 +211,7 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     bool held_back;
 
     /* A cache would keep a unit off the reserved CPUs that it may use. */
-    if ( unit->caches &&
+    if ( state->has_reserved && unit->caches &&
          cpumask_intersects(unit->cpu_hard_affinity, &state->reserved) )
     {
         unit->caches = 0;
@@ -389,7 +390,10 @@ bool plan_continue_pass(struct scheduler *ops, s_time_t now)
 
     if ( state->stage == PASS_SURVEY )
     {
-        end_survey(ops);
+        /* Describing the CPUs takes a slice of its own. */
+        if ( effort == EFFORT_SLICE )
+            end_survey(ops);
+
         return false;
     }
 

@@ -27,7 +27,7 @@ struct planner_state {
     cpumask_t cpus;             /* Those that the policy counts. */
     cpumask_t reserved;         /* The rest of the cpupool's. */
     cpumask_t others;           /* Those of guests without a home. */
-    bool has_soft;
+    bool has_soft, has_reserved;
 
     /* The pass that is under way. */
     enum {
