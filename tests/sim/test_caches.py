@@ -42,6 +42,8 @@ def least_share(report, shape, guests):
         (ONE.with_smt(), (2, 8, 3)),
         (TWO, (2, 2, 4, 4, 4)),
         (ONE.with_caches(4, 8), (2, 2, 8)),
+        (ONE.with_caches(8, 8), (4, 3, 3, 2, 2, 2)),
+        (ONE.with_caches(6, 6), (3, 3, 2, 2, 2)),
         (ONE.with_caches(8, 8, 8, 8), (4, 4, 4, 4, 8, 2, 2, 2, 2)),
     ],
 )
@@ -73,7 +75,8 @@ def test_guests_keep_their_caches_and_their_shares_in_overload(flavour, sched):
 
     report = a_second_after_a_hog(Script(flavour, ONE, sched), guests)
 
-    assert least_share(report, ONE, guests) > 0.8
+    # A busy pCPU of credit's still steals from other caches, for fairness.
+    assert least_share(report, ONE, guests) > {"credit": 0.6, "credit2": 0.9}[sched]
     for guest in range(1, 9):
         assert sum(sum(v.time) for v in report.of(guest)) == pytest.approx(2e9, rel=0.1)
 

@@ -8,6 +8,9 @@
  * several into the emptiest, unless it is well enough where it is.  So a large
  * party displaces small ones, and guests spread over the caches.  One that fits
  * nowhere fills the cache with most room, and the rest of it is a new party.
+ *
+ * Parties that stay where they are can leave no room for one that the node has
+ * cores for.  Then up to two passes place them all afresh, in other ways.
  */
 
 #include "plan-policy.h"
@@ -18,6 +21,9 @@
 /* A party's peak, and its usual load, are reached in more samples than these. */
 #define SELDOM 2
 #define OFTEN  32
+
+/* A unit with this much demand is busy.  Its party's peak includes it. */
+#define BUSY (PLAN_ONE / 4)
 
 /* Loads are not exact.  A party may overfill a cache, and more so to stay. */
 #define SLACK_TO_ENTER (PLAN_ONE / 4)
@@ -58,7 +64,7 @@ void plan_begin_packing(struct plan_pool *p)
     {
         struct plan_packing *k = &p->node[node].packing;
 
-        *k = (struct plan_packing){ .stretch = k->stretch };
+        *k = (struct plan_packing){ .last = k->last };
         plan_for_each_node ( cache, others, p->node[node].caches )
             p->cache[cache].load = p->cache[cache].placed = 0;
     }
@@ -100,13 +106,18 @@ static int32_t awake_in(const struct plan_party *party, unsigned int samples)
     return units * PLAN_ONE;
 }
 
+static int64_t lack_of(const struct plan_unit *u)
+{
+    return u->awake && !u->resting ? most(PLAN_ONE - u->size, 0) : 0;
+}
+
 /* A party's size is its usual load, stretched towards its peak. */
 static void close_party(struct plan_pool *p, struct plan_packing *k)
 {
     const struct plan_party *party = &k->party;
     int32_t usual = party->mean, swing = 0, size = 0;
     struct plan_unit *u;
-    int64_t scale;
+    int64_t growth;
 
     if ( !party->first )
         return;
@@ -115,15 +126,17 @@ static void close_party(struct plan_pool *p, struct plan_packing *k)
     if ( !p->overloaded )
     {
         usual = most(usual, awake_in(party, OFTEN));
-        swing = most(awake_in(party, SELDOM) - usual, 0);
+        swing = most(most(awake_in(party, SELDOM), party->busy) - usual, 0);
     }
 
-    scale = ((int64_t)usual * PLAN_ONE + (int64_t)swing * k->stretch) /
-            party->mean;
+    /* Each unit grows by the same part of what it lacks of a whole CPU. */
+    growth = ((int64_t)(usual - party->mean) * PLAN_ONE +
+              (int64_t)swing * k->last.stretch) / (party->lack ?: 1);
 
     for ( u = party->first; u; u = u->next_mate )
     {
-        u->size = u->size * scale / PLAN_ONE;
+        u->size += lack_of(u) * (growth < PLAN_ONE ? growth : PLAN_ONE) /
+                   PLAN_ONE;
         size += u->size;
         if ( u->cache != PLAN_NO_CACHE )
             p->cache[u->cache].load += u->size;
@@ -163,7 +176,29 @@ void plan_group(struct plan_pool *p, struct plan_unit *u)
     party->first = u;
     party->nr_units++;
     party->mean += u->size;
-    plan_count(party->awake, u->resting ? 0 : u->awake, true);
+    party->lack += lack_of(u);
+
+    if ( u->resting )
+        return;
+
+    k->demand += u->demand;
+    party->busy += u->demand >= BUSY ? PLAN_ONE : 0;
+    plan_count(party->awake, u->awake, true);
+}
+
+/* If the last pass split a party, try each other way once for this load. */
+static void choose_way(struct plan_packing *k, bool has_cores)
+{
+    if ( !has_cores || !k->last.split || k->size > k->last.size + MARGIN ||
+         k->size < k->last.size - MARGIN )
+    {
+        k->last.size = k->size;
+        k->last.way = PLAN_KEEP;
+    }
+    else if ( k->last.way < PLAN_TIGHT )
+        k->way = ++k->last.way;
+
+    k->last.split = false;
 }
 
 /* Work out how much each cache may take, now that all units are in parties. */
@@ -195,8 +230,10 @@ void plan_end_grouping(struct plan_pool *p)
 
         /* Next time, stretch the parties only as far as the cores go. */
         spare = most(cores - k->usual, 0);
-        k->stretch = spare >= k->swing ? PLAN_ONE
-                                       : (int64_t)spare * PLAN_ONE / k->swing;
+        k->last.stretch = spare >= k->swing
+                          ? PLAN_ONE : (int64_t)spare * PLAN_ONE / k->swing;
+
+        choose_way(k, k->demand <= cores + SLACK_TO_STAY);
     }
 }
 
@@ -234,7 +271,8 @@ static unsigned int best_cache(const struct plan_pool *p,
         if ( fit < best_fit )
             continue;
 
-        fill = c->load + fit;
+        fill = fit + (k->way == PLAN_KEEP ? c->load :
+                      k->way == PLAN_SPREAD ? c->placed : -c->placed);
         if ( c->mine )
             fill -= (int64_t)MARGIN * least(c->mine, fit ?: 1) / (fit ?: 1);
         fill /= (int32_t)c->size[PLAN_CORES];
@@ -316,6 +354,8 @@ unsigned int plan_pack(struct plan_pool *p)
     taken = fill(&party, cache, room, true);
     taken += fill(&party, cache, room - taken, false);
 
+    k->last.split |= party && size - SLACK_TO_ENTER <=
+                              (int32_t)c->size[PLAN_CORES] * PLAN_ONE;
     k->surplus = most(k->surplus - most(taken - free_cores(c), 0), 0);
     c->placed += taken;
     c->load += taken;

@@ -119,13 +119,27 @@ struct plan_packing {
     struct plan_party {
         struct plan_unit *first;
         uint32_t nr_units;
-        int32_t mean;
+        int32_t mean, lack, busy;
         plan_samples_t awake[PLAN_PARTY_BITS];
     } party;                    /* The one that is being formed. */
-    int32_t mean, usual, size;  /* Of all parties. */
+    int32_t demand, mean, usual, size;  /* Of all parties. */
     int32_t swing;              /* Their peaks less their usual loads. */
-    int32_t stretch;            /* The part of its swing in a party's size. */
     int32_t surplus;
+
+    /* Which cache a party prefers, of those in which it fits. */
+    enum plan_way {
+        PLAN_KEEP,              /* The emptiest, counting all other parties. */
+        PLAN_SPREAD,            /* The same, counting only the larger ones. */
+        PLAN_TIGHT,             /* The fullest, counting those. */
+    } way;
+
+    /* What lasts from pass to pass. */
+    struct {
+        int32_t stretch;        /* The part of its swing in a party's size. */
+        bool split;             /* A party was split that a cache could hold. */
+        enum plan_way way;      /* The last that was tried, for this size. */
+        int32_t size;
+    } last;
 };
 
 struct plan_node {
