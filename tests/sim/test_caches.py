@@ -81,6 +81,15 @@ def test_guests_keep_their_caches_and_their_shares_in_overload(flavour, sched):
         assert sum(sum(v.time) for v in report.of(guest)) == pytest.approx(2e9, rel=0.1)
 
 
+def test_a_light_guest_on_a_full_host_scatters_no_busy_one(sched):
+    guests = (6, 4, 3, 2, 1)
+    for seed in range(1, 6):
+        script = Script("patched", ONE, sched, seed=seed)
+        script.create(50, vcpus=1, burst_us=300, sleep_us=4000)
+
+        assert least_share(a_second_after_a_hog(script, guests), ONE, guests) > 0.9, seed
+
+
 def test_cores_that_are_kept_for_dom0_are_no_room_for_a_guest(sched):
     load = Load(ONE, [Guest((0,), vcpus) for vcpus in (2, 4, 4, 4)], dom0_threads=2)
     script = loads.start(load, sched, "ours", seed=1)
