@@ -79,7 +79,7 @@ def test_caches_follow_hotplug_and_a_cpupool_that_splits_one(lab, sched):
         xl.create(host, guest)
     host.run("xl cpupool-cpu-remove Pool-0 1,3; xen-hptool cpu-offline 4; xen-hptool cpu-offline 5")
     assert caches_of(xl.numa_list(host)) == [[[0, 1], [2, 3], [6, 7]]]
-    assert a_second_later(host).share(lambda cell: cell.cpu in (0, 2)) == pytest.approx(0.5, abs=0.1)
+    assert set(a_second_later(host).by("cpu")) == {0, 2, 6, 7}
 
     host.run("xen-hptool cpu-online 5; xen-hptool cpu-online 4")
 

@@ -115,8 +115,9 @@ class Script:
         of_caches = model.cache_move_us, model.split - 1, model.crowd - 1
         costs = (round(1000 * cost) * bool(shape.caches) for cost in of_caches)
         self.do("model", round(model.smt * 1000), model.move_us * 1000, model.lock_ns, *costs)
-        for cpu, (node, cache) in enumerate(zip(shape.node_of_cpu, shape.cache_of_cpu, strict=True)):
-            self.do("cpu", node, node // shape.nodes_a_socket, cpu // threads, cache)
+        caches = shape.cache_of_cpu
+        for cpu, node in enumerate(shape.node_of_cpu):
+            self.do("cpu", node, node // shape.nodes_a_socket, cpu // threads, caches[cpu])
         for a in shape.nodes:
             for b, distance in enumerate(shape.distances[a]):
                 self.do("distance", a, b, distance, round(1000 * model.slowdown(distance)))
