@@ -38,7 +38,9 @@ def _least_share(bench: Bench, case: Case) -> float | None:
     """In the second that starts 1 s after a guest that crowded node 0 has been paused."""
     mode = "stock" if bench.host.machine.xen == "stock" else "ours"
     work = bench.run(case, mode, "scrambled", seconds=1, settle=1)
-    return work and min(
+    if not work:
+        return None
+    return min(
         work.of(number).in_main_caches(case.shape, -(-guest.vcpus // case.shape.caches[0]))
         for number, guest in enumerate(case.guests)
     )

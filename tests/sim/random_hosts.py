@@ -242,7 +242,8 @@ class Summary:
 
 
 def summary(family: Family, trials: Sequence[Trial]) -> Summary:
-    sched, work, over, misses = trials[0].sched, {}, {}, []
+    sched, work, over = trials[0].sched, {}, {}
+    misses: list[str] = []
 
     def rate(name: str, least: float, by_seed: dict[int, float]) -> None:
         values = by_seed.values()
