@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Counting each vCPU's time on each node, in each last-level cache and away from
- * home, and its moves between nodes.
+ * Counting each vCPU's time on each node, in each last-level cache and away
+ * from home, and its moves between nodes.
  *
  * The counters are brought up to date only when a unit is assigned to another
  * node or cache, or gets another home.  The vCPU's running time is their clock,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Choosing a last-level cache for each unit, on the node that it has been given.
+ * Choosing a last-level cache for each unit, on its planned node.
  *
  * A guest's vCPUs share data, so its units on one node are placed together, as
  * a party.  Each pass places all parties again, the largest first.  A party
@@ -18,7 +18,7 @@
 /* Bounds the work of one call.  A wider guest is several parties. */
 #define PARTY_UNITS ((1U << PLAN_PARTY_BITS) - 1)
 
-/* A party's peak, and its usual load, are reached in more samples than these. */
+/* A party's peak and its usual load are reached in more samples than these. */
 #define SELDOM 2
 #define OFTEN  32
 
@@ -220,7 +220,8 @@ void plan_end_grouping(struct plan_pool *p)
             struct plan_cache *c = &p->cache[cache];
 
             cores += c->size[PLAN_CORES] * PLAN_ONE;
-            c->limit = c->size[PLAN_THREADS] * most(PLAN_ONE, k->size / threads);
+            c->limit = c->size[PLAN_THREADS] *
+                       most(PLAN_ONE, k->size / threads);
         }
 
         n->short_of_cores = n->caches && k->mean > cores;
@@ -248,7 +249,8 @@ static int32_t room_in(const struct plan_cache *c, const struct plan_packing *k)
     return least(c->limit - c->placed, free_cores(c) + k->surplus);
 }
 
-static int32_t capacity(const struct plan_cache *c, const struct plan_packing *k)
+static int32_t capacity(const struct plan_cache *c,
+                        const struct plan_packing *k)
 {
     return room_in(c, k) + (c->mine ? SLACK_TO_STAY : SLACK_TO_ENTER);
 }

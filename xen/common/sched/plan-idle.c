@@ -100,7 +100,8 @@ static unsigned int best_of(const cpumask_t *cpus, const cpumask_t *within,
                             const struct sched_unit *unit, unsigned int start)
 {
     const cpumask_t *valid = cpupool_domain_master_cpumask(unit->domain);
-    unsigned int words = BITS_TO_LONGS(nr_cpu_ids), word = start / BITS_PER_LONG;
+    unsigned int words = BITS_TO_LONGS(nr_cpu_ids);
+    unsigned int word = start / BITS_PER_LONG;
     unsigned long bits = ~0UL << (start % BITS_PER_LONG);
     unsigned int i, best = NR_CPUS;
 

@@ -38,7 +38,8 @@ void sched_plan_assign(struct sched_unit *unit, unsigned int node,
 
     cpumask_and(soft, &node_to_cpumask(node), unit->cpu_hard_affinity);
     cpumask_and(soft, soft, cpupool_domain_master_cpumask(unit->domain));
-    if ( cache != PLAN_NO_CACHE && cpumask_intersects(soft, &cache_cpus[cache]) )
+    if ( cache != PLAN_NO_CACHE &&
+         cpumask_intersects(soft, &cache_cpus[cache]) )
         cpumask_and(soft, soft, &cache_cpus[cache]);
     if ( cpumask_intersects(soft, unit->cpu_user_affinity) )
         cpumask_and(soft, soft, unit->cpu_user_affinity);
@@ -214,7 +215,8 @@ unsigned int plan_gather(struct planner_state *state, struct unit_plan *plan)
     to = sched_unit_master(other);
     sched_plan_record(PLAN_GATHER, unit, to);
     sched_plan_record(PLAN_EVICT, other, cpu);
-    sched_unit_replan(other, other->plan->policy.node, other->planned_cache, cpu);
+    sched_unit_replan(other, other->plan->policy.node, other->planned_cache,
+                      cpu);
     sched_unit_replan(unit, u->node, u->cache, to);
 
     return EFFORT_LOOK + 2 * EFFORT_MIGRATE;

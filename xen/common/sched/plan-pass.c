@@ -239,7 +239,9 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     u = &plan->policy;
     if ( !plan->active )
     {
-        *u = (struct plan_unit){ .guest = unit->domain, .cache = PLAN_NO_CACHE };
+        *u = (struct plan_unit){
+            .guest = unit->domain, .cache = PLAN_NO_CACHE,
+        };
         plan->unit = unit;
         plan->seen = now - PLAN_PERIOD;
         plan->active = true;

@@ -156,7 +156,7 @@ struct plan_node {
     struct plan_crowd crowd[PLAN_LEVELS];
     uint16_t least_idle[PLAN_LEVELS];
 
-    /* Set by plan_end_grouping().  No cache has a core that is idle for long. */
+    /* Set by plan_end_grouping().  No cache has a core to spare. */
     bool short_of_cores;
 
     /* Private to the policy. */

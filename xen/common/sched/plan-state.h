@@ -15,7 +15,7 @@ struct unit_plan {
     bool active;                /* It was part of the last pass. */
     bool strayed;               /* It was off its planned node then. */
     bool outside;               /* It was running outside its planned cache. */
-    bool assigned;              /* It has been given a cache since the survey. */
+    bool assigned;              /* It has got its cache since the survey. */
 } __cacheline_aligned;
 
 /* The part of a planner that is allocated when its cpupool first needs it. */

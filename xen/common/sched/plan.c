@@ -20,9 +20,9 @@
  *
  * Each cpupool that spans several nodes or caches has a planner.  So has one
  * with several credit2 runqueues, once a unit has been given a soft affinity.
- * While the units are light, at home and not crowded, the planner dozes and sets
- * no timer.  A pass (plan-pass.c) is made in slices, between which the cpupool
- * lock is free and the CPU can run a guest.
+ * While the units are light, at home and not crowded, the planner dozes and
+ * sets no timer.  A pass (plan-pass.c) is made in slices, between which the
+ * cpupool lock is free and the CPU can run a guest.
  *
  * Locking, outermost first:
  * - The cpupool lock keeps the units and CPUs in place, and guards all of the

@@ -102,7 +102,8 @@ static inline bool unit_is_pinned(const struct sched_unit *unit,
 static inline bool sched_plan_holds(const struct sched_unit *unit,
                                     const cpumask_t *to)
 {
-    const struct sched_planner *planner = &unit->domain->cpupool->sched->planner;
+    const struct sched_planner *planner =
+        &unit->domain->cpupool->sched->planner;
 
     if ( !ACCESS_ONCE(planner->active) )
         return false;

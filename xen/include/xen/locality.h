@@ -37,8 +37,8 @@ void sched_locality_destroy(struct vcpu *v);
 void sched_locality_update(const struct sched_unit *unit, unsigned int cpu);
 
 /*
- * The caller of these three holds the cpupool lock.  @node_time receives the time
- * on each node, unless it is NULL.
+ * The caller of these three holds the cpupool lock.  @node_time receives the
+ * time on each node, unless it is NULL.
  */
 void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
                         uint64_t *node_time);
