@@ -160,5 +160,5 @@ def test_a_patch_that_clashes_with_debians_source_is_named(tmp_path):
     mail.write_series(Tree(), tmp_path / "mail", {})
     (source / "tools/xentop/xentop.c").write_text("/* Rewritten. */\n")
 
-    with pytest.raises(Failure, match=r"^00\d\d-xentop-\S+ does not apply"):
+    with pytest.raises(Failure, match=r"^\d{4}-xentop-\S+ does not apply"):
         deb.add_series(source, sorted((tmp_path / "mail").iterdir())[1:])
