@@ -22,6 +22,7 @@ VIR_LOG_INIT("libxl.libxl_numatune");
 #ifdef LIBXL_HAVE_NUMA_PLACEMENT
 # pragma weak libxl_domain_begin_reboot
 # pragma weak libxl_domain_config_set_strict_nodes
+# pragma weak libxl_domain_config_set_vnuma
 # pragma weak libxl_domain_end_reboot
 # pragma weak libxl_domain_get_numa
 # pragma weak libxl_domain_numa_dispose
@@ -131,6 +132,23 @@ libxlMakeStrict(virDomainDef *def G_GNUC_UNUSED,
 }
 
 
+/* Unless told to interleave, libxl gives a wide domain cells of its own. */
+static void
+libxlMakeInterleave(virDomainDef *def G_GNUC_UNUSED,
+                    libxl_ctx *ctx G_GNUC_UNUSED,
+                    libxl_domain_config *d_config G_GNUC_UNUSED)
+{
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    virDomainNumatuneMemMode mode;
+
+    if (libxl_domain_config_set_vnuma != NULL &&
+        virDomainNumatuneGetMode(def->numa, -1, &mode) == 0 &&
+        mode == VIR_DOMAIN_NUMATUNE_MEM_INTERLEAVE)
+        libxl_domain_config_set_vnuma(ctx, d_config, false);
+#endif
+}
+
+
 /* The first of the nodes of @nodeset that has the fewest @cells. */
 static ssize_t
 libxlEmptiestNode(virBitmap *nodeset,
@@ -211,9 +229,8 @@ libxlPlaceCellsAutomatically(libxl_domain_build_info *b_info G_GNUC_UNUSED)
 
 
 /*
- * Call this after the guest's cells are in @d_config. Xen stripes memory over
- * the nodes in every mode, so 'preferred' and 'interleave' are the same. With
- * placement='auto', libxl chooses the nodes.
+ * Call this after the guest's cells are in @d_config. With placement='auto',
+ * libxl chooses the nodes.
  */
 int
 libxlMakeNumaTune(virDomainDef *def,
@@ -255,6 +272,7 @@ libxlMakeNumaTune(virDomainDef *def,
     }
 
     libxlMakeStrict(def, ctx, d_config);
+    libxlMakeInterleave(def, ctx, d_config);
     return 0;
 }
 
@@ -340,7 +358,7 @@ libxlNumaModeSuitsCells(virDomainDef *def,
 
 
 /*
- * A @mode of -1 keeps the one that is reported, and does not mean 'strict'.
+ * A @mode of -1 keeps the domain's, or else means 'preferred' and not 'strict'.
  * Each <memnode> keeps what it has in common with @nodeset, or else takes all
  * of that: otherwise its cell would go back when the domain is next built.
  */
@@ -349,11 +367,13 @@ libxlSetNumaTune(virDomainDef *def,
                  int mode,
                  virBitmap *nodeset)
 {
+    virDomainNumatuneMemMode kept = VIR_DOMAIN_NUMATUNE_MEM_PREFERRED;
     size_t i;
 
+    ignore_value(virDomainNumatuneGetMode(def->numa, -1, &kept));
     if ((mode == -1 && nodeset) ||
         (mode != -1 && !libxlNumaModeSuitsCells(def, mode)))
-        mode = libxlGetNumaMode(def);
+        mode = kept;
 
     for (i = 0; nodeset && i < virDomainNumaGetNodeCount(def->numa); i++) {
         virBitmap *own = virDomainNumatuneGetNodeset(def->numa, NULL, i);

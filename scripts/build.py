@@ -155,6 +155,15 @@ def tools(flavour: str) -> Path:
     return _build(flavour, "tools", make, "tools", "xen/include/public")
 
 
+@cache
+def hvmloader() -> Path:
+    """Only the tests of real HVM guests need it."""
+    folder = "tools/firmware/hvmloader"
+    tools("patched")
+    _build("patched", "hvmloader", lambda: run_make("patched", folder), folder, "tools/libacpi")
+    return source("patched") / folder / "hvmloader"
+
+
 if __name__ == "__main__":
     with command_line():
         if sys.argv[2:] != ["tools"]:

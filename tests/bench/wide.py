@@ -1,4 +1,4 @@
-"""Guests that are too large for a node, with `vnuma="auto"`."""
+"""Guests that are too large for a node."""
 
 import json
 import re
@@ -52,7 +52,7 @@ def _by_hand(layout: Sequence[Any]) -> dict[str, Any]:
 def _alone(host: Host, layout: Sequence[Any]) -> Iterator[tuple[str, float]]:
     """Guest 1 is automatic. The three guests take turns, as the real machine's speed drifts."""
     xl.create(host, 2, flags="-p", **WIDE, **_by_hand(layout))
-    xl.create(host, 3, flags="-p", **WIDE)
+    xl.create(host, 3, flags="-p", **WIDE, vnuma="none")
     domids = {guest: xl.domid(host, f"g{guest}") for guest in (1, 2, 3)}
     windows = defaultdict(list)
     for _, (guest, domid) in product(range(TURNS), domids.items()):
@@ -108,7 +108,7 @@ def _after_changes(host: Host) -> Iterator[tuple[str, float]]:
 
 def linux(host: Host, settings: dict[str, Any]) -> Iterator[tuple[str, float]]:
     """Compares what Linux sees, and where its bound processes' pages are, with `xl numa-place`."""
-    config = xl.work_config("g", "bound", **settings, vcpus=3, memory=384, vnuma="auto")
+    config = xl.work_config("g", "bound", **settings, vcpus=3, memory=384)
     place = f"printf %s {shlex.quote(config)} >/tmp/guest.cfg; xl numa-place -j /tmp/guest.cfg"
     layout = json.loads(host.run(place))["vnodes"]
     host.run(xl.create_command(config))
@@ -135,8 +135,8 @@ def linux(host: Host, settings: dict[str, Any]) -> Iterator[tuple[str, float]]:
 def _figures(sched: str) -> Iterator[tuple[str, str, float]]:
     for case, shape in HOSTS.items():
         with boot(Machine(shape, sched)) as host:
-            layout = json.loads(xl.place(host, "-j", **WIDE, vnuma="auto"))["vnodes"]
-            xl.create(host, 1, flags="-p", **WIDE, vnuma="auto")
+            layout = json.loads(xl.place(host, "-j", **WIDE))["vnodes"]
+            xl.create(host, 1, flags="-p", **WIDE)
             for part in (_alone(host, layout), _overloaded(host, layout), _after_changes(host)):
                 yield from ((case, *figure) for figure in part)
     for kind, (extras, settings) in LINUX.items():

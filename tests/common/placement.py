@@ -28,6 +28,7 @@ class Host(Structure):
         ("eligible", c_uint64),
         ("node", Node * MAX_NODES),
         ("distance", c_uint8 * MAX_NODES * MAX_NODES),
+        ("has_siblings", c_bool),
     )
 
 
@@ -45,6 +46,7 @@ class Request(Structure):
         ("memkb", c_uint64),
         ("vcpus", c_uint32),
         ("whole", c_bool),
+        ("striped", c_bool),
         ("devices", c_uint64),
         ("nodes", c_uint64),
         ("exact_kb", c_uint64 * MAX_NODES),
@@ -58,6 +60,7 @@ class Set(Structure):
         *((name, c_uint32) for name in ("cores", "pool_cores", "diameter")),
         *((name, c_uint32) for name in ("spread", "spill", "device_distance")),
         ("out_of_reach", c_bool),
+        ("skips_nearer", c_bool),
     )
 
 
@@ -78,9 +81,11 @@ def add_load(host: Host, domains: Sequence[Domain]) -> None:
         policy("choose").numa_add_load(byref(host), byref(domain), 1)
 
 
-def choose(host: Host, memkb: int, vcpus: int, whole: bool = False, devices: int = 0) -> set[int]:
+def choose(
+    host: Host, memkb: int, vcpus: int, whole: bool = False, devices: int = 0, striped: bool = False
+) -> set[int]:
     choice = Choice()
-    request = Request(memkb, vcpus, whole, devices)
+    request = Request(memkb, vcpus, whole, striped, devices)
     policy("choose").numa_choose(byref(host), byref(request), byref(choice))
     return {node for node in range(MAX_NODES) if choice.best.nodes >> node & 1}
 

@@ -131,13 +131,13 @@ def boot_disk(work: str) -> Path:
 
 
 def device_model(work: str) -> Files:
-    """Debian's QEMU and firmware, for a real HVM guest."""
-    root = debian.unpacked("device-model", "qemu-system-xen", f"xen-utils-{debian.XEN_BRANCH}")
+    """Debian's QEMU and BIOS and our hvmloader, for a real HVM guest."""
+    root = debian.unpacked("device-model", "qemu-system-xen")
     qemu = root / "usr/libexec/xen-qemu-system-i386"
     return {
         "usr/bin/qemu-xen": qemu,
         **libraries([qemu], build.tools("patched") / "usr/lib"),
-        "guests/hvmloader": root / f"usr/lib/xen-{debian.XEN_BRANCH}/boot/hvmloader",
+        "usr/lib/xen/boot/hvmloader": build.hvmloader(),
         "guests/bios.bin": Path("/usr/share/seabios/bios-256k.bin"),
         "guests/keymaps/en-us": Path("/usr/share/qemu/keymaps/en-us"),
         "guests/disk": boot_disk(work),
@@ -180,6 +180,7 @@ EXTRAS: dict[str, Callable[[], Files]] = {
     "stored": stored,
     "stock-xl": stock_xl,
     "qemu": lambda: device_model("verify"),
+    "qemu-topology": lambda: device_model("topology"),
     "qemu-bound": lambda: device_model("bound"),
 }
 

@@ -38,12 +38,32 @@ GET_NUMA_STATS, NUMA_MOVE = 20000, 20001
         ("0 9 0 3 0 0", "has 8 wrote 3"),
         ("0 9 1 3 0 0", "Invalid argument"),
         ("0 9 0 3 0 1", "Bad address"),
+        ("0 10 0 2 0 0", "has 0 wrote 0"),
         ("0 0 0 2 0 1", "Bad address"),
         ("999 0 0 2 0 0", "No such process"),
     ],
 )
 def test_the_statistics_call_checks_every_field(lab, arguments, answer):
     assert answer in lab().run(f"labctl raw-stats {arguments}")
+
+
+def test_large_pages_are_counted_from_any_index(lab):
+    host = lab()
+    xl.create(host, 1, flags="-p")
+
+    for index in (0, 15, 0xFFFFFFFF):
+        assert "has 2 wrote 2" in host.run(f"labctl raw-stats $(xl domid g1) 10 {index} 2 0 0")
+
+
+def test_apic_ids_are_checked(lab):
+    host = lab()
+    xl.create(host, 1, flags="-p", vcpus=3)
+
+    def taken(ids):
+        return not host.attempt(f"labctl raw-apic-ids $(xl domid g1) {ids}").status
+
+    bad = ("0 4 4", "2 0 4", "0 2 255", "0 2 4 6")
+    assert [ids for ids in (*bad, "0 1 254") if taken(ids)] == ["0 1 254"]
 
 
 @pytest.mark.parametrize(

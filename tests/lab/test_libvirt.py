@@ -80,7 +80,7 @@ def test_a_change_keeps_the_mode_and_a_refused_start_keeps_the_saved_guest(host)
     host.run(f"{virsh.write_domain(1, mib=64)}; {VIRSH} define /tmp/g1.xml; {VIRSH} start g1")
     assert "9 is unavailable" in host.attempt(f"{VIRSH} numatune g1 --nodeset 9 --config").err
     host.run(f"{VIRSH} numatune g1 --nodeset 3")
-    assert shown(host) == ["interleave", "3"]
+    assert shown(host) == ["preferred", "3"]
 
     host.run(f"{VIRSH} numatune g1 --mode strict")
     host.run(f"lab-suspending $(xl domid g1) {VIRSH} managedsave g1")

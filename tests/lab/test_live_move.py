@@ -118,8 +118,9 @@ def test_pages_scattered_over_a_terabyte_all_move(host):
 
 def survives_moves(host, moves, before_each=lambda number: "", **settings):
     """Returns the least share of its memory that a move left on the target."""
+    settings = {"node_affinity": 1} | settings
     host.run(f"{xl.START_BACKENDS}; nc -ll -p 7 -e cat >/dev/null 2>&1 &")
-    host.run(xl.create_command(xl.work_config("g", "verify", node_affinity=1, **xl.IO | settings)))
+    host.run(xl.create_command(xl.work_config("g", "verify", **xl.IO | settings)))
     xl.wait_for("the guest to start checking", lambda: xl.results(host, "g"), timeout=900)
     domid = xl.domid(host, "g")
 
@@ -154,10 +155,12 @@ def test_an_hvm_guest_with_debians_qemu_survives(lab):
 
 
 @pytest.mark.stress
-def test_a_linux_guest_that_balloons_below_its_maxmem_survives(lab):
+@pytest.mark.parametrize("nodes", ["1", "0,3"], ids=["small", "wide"])
+def test_a_linux_guest_that_balloons_below_its_maxmem_survives(lab, nodes):
     host = lab("crossed", xen="ubsan", extras=("linux", "workloads"), reuse=False)
 
     def balloon(number):
         return f"xl mem-set g {(320, 380, 350)[number % 3]}"
 
-    assert survives_moves(host, 100, balloon, memory=384, maxmem=448) >= 0.95
+    sizes = {"memory": 384, "maxmem": 448, "vnuma": "auto", "node_affinity": nodes}
+    assert survives_moves(host, 100, balloon, **sizes) >= 0.95

@@ -52,7 +52,7 @@ class TestCrossed:
         usable = free_mib(host)
         assert usable[0] < reported - 100
 
-        result = attempt(host, memory=max(usable[0], *usable[1:]) + 20, vcpus=1)
+        result = attempt(host, memory=max(usable[0], *usable[1:]) + 20, vcpus=1, vnuma="none")
 
         assert len(xl.pages_by_node(host, "g1")) == 2
         assert "Not all memory" in result.err

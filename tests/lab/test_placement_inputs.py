@@ -43,7 +43,7 @@ def test_a_guest_a_little_too_large_for_a_node_is_mostly_local(lab, sched):
     host = lab(SHAPES["two-socket"].with_memory(1500, 1024), sched=sched)
     xl.fill(host, 764, 747)
 
-    xl.create(host, 1, memory=804)
+    xl.create(host, 1, memory=804, vnuma="none")
 
     assert len(xl.listed(host, "g1")["nodes"]) == 1
     assert xl.settled(host, 2).of(1).local > 0.9
@@ -54,7 +54,7 @@ def test_only_the_excess_goes_to_a_node_without_cpus(lab, sched):
     distances = ((10, 21, 14, 24), (21, 10, 24, 14), (14, 24, 10, 26), (24, 14, 26, 10))
     host = lab(Shape((4, 4, 0, 0), (1024, 512, 640, 640), distances), sched=sched)
 
-    xl.create(host, 1, flags="-p", memory=xl.free_mib(host)[0] + 20)
+    xl.create(host, 1, flags="-p", memory=xl.free_mib(host)[0] + 20, vnuma="none")
 
     pages = xl.pages_by_node(host, "g1")
     assert set(pages) == {0, 2}

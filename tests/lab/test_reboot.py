@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from tests.lab import xl
+from tests.lab.xl import create_watched, wait_until_back
 
 REBOOT = "labctl shutdown $(xl domid g1) 1"
 UNTIL_GONE = "while xl domid g1 >/dev/null 2>&1; do :; done"
@@ -13,16 +14,6 @@ UNTIL_GONE = "while xl domid g1 >/dev/null 2>&1; do :; done"
 @pytest.fixture
 def host(lab, sched):
     return lab(sched=sched)
-
-
-def create_watched(host, guest=1, **settings):
-    """With the xl that reboots it."""
-    host.run(xl.create_command(xl.load_config(guest, **settings)).replace("-qe", "-q"))
-
-
-def wait_until_back(host, name="g1"):
-    waits = f"grep -c 'Waiting for domain .* to die' /var/log/xen/xl-{name}.log"
-    xl.wait_for(f"{name} to come back", lambda: host.attempt(waits).out == "2\n", timeout=60)
 
 
 @pytest.mark.parametrize("rival", [{}, pytest.param({"node_affinity": 1}, marks=pytest.mark.slow)])
@@ -103,9 +94,9 @@ def fill_node(host, node):
         ({}, "node-affinity g1 2"),
         ({"node_memory": "strict"}, "node-affinity g1 2"),
         ({"node_memory": "strict", "vnuma": None, "node_affinity": 1}, "node-affinity g1 2"),
-        ({}, "mem-set g1 100"),
+        ({}, "mem-max g1 200"),
     ],
-    ids=["vnuma", "strict-vnuma", "strict", "ballooned-vnuma"],
+    ids=["vnuma", "strict-vnuma", "strict", "another-maximum"],
 )
 def test_a_guest_that_could_boot_can_reboot(lab, settings, command):
     host = lab("crossed")

@@ -96,22 +96,18 @@ class TestCreation:
             ({"vnuma": " Auto "}, 2),
             ({"vnuma": ["auto"]}, 2),
             ({"vnuma": "none"}, 0),
-            ({"vnuma": []}, 0),
-            ({"vnuma": None}, 0),
             ({"vcpus": 2}, 0),
         ],
     )
-    def test_only_a_wide_guest_that_asks_gets_them(self, host, settings, count):
+    def test_the_key_may_be_written_loosely(self, host, settings, count):
         assert len(layout(host, **settings)) == count
 
     @pytest.mark.parametrize(
         ("settings", "why"),
         [
             ({"type": "pv"}, 'vnuma="auto" cannot work with type="pv"'),
-            ({"maxmem": 32}, 'vnuma="auto" cannot work with memory= below maxmem='),
             ({"cpus_soft": "0-3"}, 'vnuma="auto" cannot work with cpus_soft='),
             ({"vnuma": "atuo"}, 'Invalid vnuma: "atuo"'),
-            ({"vnuma": BY_HAND, "memory": 12}, "memory= is below maxmem="),
         ],
     )
     def test_what_cannot_work_is_refused(self, host, settings, why):
@@ -119,19 +115,6 @@ class TestCreation:
 
         assert (result.status != 0, why in result.err) == (True, True)
         assert xl.domains(host) == []
-
-    def test_the_hosts_default_yields_to_a_guest_that_cannot_have_it(self, host):
-        host.run("cp /etc/xen/xl.conf /tmp; echo 'vnuma=\"auto\"' >>/etc/xen/xl.conf")
-        try:
-            xl.create(host, 1, flags="-p", vcpus=4)
-            xl.create(host, 2, flags="-p", vcpus=4, vnuma="none")
-            result = xl.attempt(host, 3, vcpus=4, maxmem=64)
-        finally:
-            host.run("cp /tmp/xl.conf /etc/xen")
-
-        assert [len(xl.pnodes(host, f"g{guest}")) for guest in (1, 2, 3)] == [2, 0, 0]
-        assert "Leaving out" in result.err
-        assert "memory= below maxmem=" in result.err
 
     @pytest.mark.slow
     def test_a_ballooned_dom0_gives_each_node_its_share(self, lab):
@@ -145,8 +128,10 @@ class TestCreation:
     def test_on_stock_xen_soft_affinities_stand_in(self, lab):
         host = lab(xen="stock", sched="credit")
 
-        xl.create(host, 1, **WIDE | {"vcpus": 6})
+        result = xl.attempt(host, 1, **WIDE | {"vcpus": 6})
+        host.run("xl unpause g1")
 
+        assert "cannot give each virtual node a socket" in result.err
         assert [v.affinity.split(" / ")[1] for v in xl.vcpu_list(host, "g1")] == [
             *["0-3"] * 3,
             *["4-7"] * 3,
@@ -262,6 +247,19 @@ class TestLasting:
 
         assert (xl.domains(host), xl.pnodes(host, "g1")) == (["g1"], [])
         assert sorted(xl.settled(host).by("vcpu")) == [0, 1, 2, 3]
+
+    @pytest.mark.slow
+    @pytest.mark.parametrize(("vcpus", "runs"), [(4, True), (6, False)])
+    def test_stock_xen_runs_the_guest_or_refuses_its_apic_ids(self, lab, host, vcpus, runs):
+        xl.create(host, 1, **WIDE | {"vcpus": vcpus}, node_affinity="1-2")
+        stock = lab(xen="stock", tools="stock")
+        upload(stock, save_small(host))
+
+        result = stock.attempt("xl restore -e /tmp/guest.img")
+
+        assert ("Unable to restore HVM context" in result.err) != runs
+        assert xl.domains(stock) == ["g1"] * runs
+        assert len(xl.settled(stock).by("vcpu")) == vcpus * runs
 
     def test_a_damaged_topology_is_refused(self, host):
         """The magic, two of the counts, a range's virtual node, and a vCPU's."""

@@ -18,12 +18,12 @@ START = (
 )
 
 
-def write_domain(guest: int, more: str = "", mib: int = 32) -> str:
+def write_domain(guest: int, more: str = "", mib: int = 32, vcpus: int = 2) -> str:
     """A command that writes the XML of a load guest to /tmp/gN.xml."""
     system = f"<type>xenpvh</type><kernel>/guests/load</kernel><cmdline>id={guest}</cmdline>"
     xml = (
         f"<domain type='xen'><name>g{guest}</name><memory unit='MiB'>{mib}</memory>"
-        f"<vcpu>2</vcpu><os>{system}</os>{more}</domain>"
+        f"<vcpu>{vcpus}</vcpu><os>{system}</os>{more}</domain>"
     )
     return f"printf %s {shlex.quote(xml)} >/tmp/g{guest}.xml"
 

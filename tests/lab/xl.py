@@ -23,12 +23,11 @@ HVM = {
     "device_model_override": "/usr/bin/lab-device-model",
     "vga": "none",
 }
-# Settings that make a Linux guest HVM, with Debian's QEMU and firmware.
+# Settings that make a Linux guest HVM, with Debian's QEMU and BIOS.
 REAL_HVM = {
     "type": "hvm",
     **dict.fromkeys(("kernel", "ramdisk", "cmdline", "disk")),
     "bios": "seabios",
-    "firmware_override": "/guests/hvmloader",
     "bios_path_override": "/guests/bios.bin",
     "device_model_version": "qemu-xen",
     "device_model_override": "/usr/bin/qemu-xen",
@@ -87,10 +86,31 @@ def attempt(host: Host, guest: int = 1, **settings: object) -> Result:
     return host.attempt(create_command(load_config(guest, "", **settings), "-p"))
 
 
+def place_command(arguments: str = "", **settings: object) -> str:
+    """g1's config stays in /tmp/guest.cfg."""
+    config = write_command(load_config(1, "", **settings))
+    return f"{config}; xl numa-place {arguments} /tmp/guest.cfg"
+
+
 def place(host: Host, arguments: str = "", **settings: object) -> str:
-    """What `xl numa-place` says of g1. Its config stays in /tmp/guest.cfg."""
-    config = shlex.quote(load_config(1, "", **settings))
-    return host.run(f"printf %s {config} >/tmp/guest.cfg; xl numa-place {arguments} /tmp/guest.cfg")
+    """What `xl numa-place` says of g1."""
+    return host.run(place_command(arguments, **settings))
+
+
+def create_watched(host: Host, guest: int = 1, **settings: object) -> None:
+    """With the xl that reboots it."""
+    host.run(create_command(load_config(guest, "", **settings)).replace("-qe", "-q"))
+
+
+def wait_until_back(host: Host, name: str = "g1") -> None:
+    waits = f"grep -c 'Waiting for domain .* to die' /var/log/xen/xl-{name}.log"
+    wait_for(f"{name} to come back", lambda: host.attempt(waits).out == "2\n", timeout=60)
+
+
+def reboot(host: Host) -> None:
+    """The first reboot of g1, from `create_watched`."""
+    host.run("labctl shutdown $(xl domid g1) 1")
+    wait_until_back(host)
 
 
 def fill(host: Host, *left_mib: int) -> None:

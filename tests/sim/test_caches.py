@@ -81,6 +81,20 @@ def test_guests_keep_their_caches_and_their_shares_in_overload(flavour, sched):
         assert sum(sum(v.time) for v in report.of(guest)) == pytest.approx(2e9, rel=0.1)
 
 
+def test_overload_is_fair_in_a_cache_that_spans_runqueues(sched):
+    """Credit2's runqueues of 16 pCPUs cut the last of these caches in two."""
+    load = random_hosts.host(WITH_CACHES, 80370)
+    assert (load.shape.caches, load.shape.threads) == ((4, 4, 6, 6), 2)
+    script = loads.start(load, sched, "ours", 80370)
+    script.measure(1500)
+
+    (report,) = script.play()
+
+    heavy = [n for n, guest in enumerate(load.guests, 1) if guest.weight == 2048]
+    each = [sum(sum(v.time) for v in report.of(n)) / len(report.of(n)) for n in heavy]
+    assert min(each) > 0.75 * max(each)
+
+
 def test_a_light_guest_on_a_full_host_scatters_no_busy_one(sched):
     guests = (6, 4, 3, 2, 1)
     for seed in range(1, 6):

@@ -69,6 +69,17 @@ def spills(host, nodes, memkb):
             left -= host.node[node].free_kb
 
 
+def skips_nearer(host, nodes, memkb):
+    cored = [node for node in nodes if host.node[node].cores]
+    others = [n for n in members(host.eligible) if n not in nodes and host.node[n].cores]
+    return any(
+        distance(host, cored, other) < distance(host, cored, node)
+        for node in set(nodes) - set(cored)
+        for other in others
+        if host.node[other].free_kb > memkb // 64
+    )
+
+
 def rank(host, nodes, guest):
     diameter = max(host.distance[a][b] for a in nodes for b in nodes)
     spilled = list(spills(host, nodes, guest.memkb))
@@ -76,6 +87,7 @@ def rank(host, nodes, guest):
     cores, own = total(host, nodes, "pool_cores"), 1000 * guest.vcpus
     return (
         255 in (diameter, *(far for far, _ in spilled)),
+        skips_nearer(host, nodes, guest.memkb),
         min(64, len(nodes) * guest.memkb // max(at_home, 1)),
         math.ceil(Fraction(2 * sum((far - 10) * kb for far, kb in spilled), guest.memkb)),
         len(nodes),
@@ -124,6 +136,23 @@ def test_a_guest_a_little_too_large_for_a_node_has_one_as_its_home():
 
     assert choose(host, 804 * MIB, 2) == {1}
     assert choose(host, 804 * MIB, 2, whole=True) == {0, 1}
+
+
+@pytest.mark.parametrize(("far", "nodes"), [(50, {0, 1, 2}), (13, {0, 2})], ids=["cxl", "hbm"])
+def test_a_node_without_cpus_comes_after_nearer_ones_with_them(far, nodes):
+    host = host_of([GIB, GIB // 2, 4 * GIB], [4, 4, 0], [[10, 32, far], [32, 10, 60], [255] * 3])
+
+    assert choose(host, 2 * GIB, 2, whole=True) == nodes
+
+
+def test_sibling_threads_will_do_only_for_a_guest_that_would_be_striped():
+    host = host_of([GIB] * 2, [4, 4], grouped(2, 1, 0, 21))
+    assert len(choose(host, MIB, 8, striped=True)) == 2
+
+    host.has_siblings = True
+
+    assert [len(choose(host, MIB, vcpus, striped=True)) for vcpus in (8, 9)] == [1, 2]
+    assert len(choose(host, MIB, 8)) == 2
 
 
 def test_measured_load_counts_before_vcpus_and_a_device_before_both():

@@ -64,7 +64,10 @@ def lay_out(policy, cores, free_mib, mib, vcpus, max_vcpus=0):
     ("cores", "free_mib", "guest", "shares"),
     [
         ([4, 4], [900, 600], (600, 6), [(0, 3, 3, 300), (1, 3, 3, 300)]),
-        ([8, 4], [900, 900], (900, 9), [(0, 6, 6, 600), (1, 3, 3, 300)]),
+        ([8, 4], [900, 900], (900, 10), [(0, 6, 6, 540), (1, 4, 4, 360)]),
+        ([8, 4], [900, 900], (900, 6), [(0, 3, 3, 450), (1, 3, 3, 450)]),
+        ([4, 4], [900, 290], (720, 6), [(0, 3, 3, 430), (1, 3, 3, 290)]),
+        ([4, 4, 0], [500, 400, 900], (1000, 1), [(0, 1, 1, 500), (1, 0, 0, 400), (2, 0, 0, 100)]),
         ([4, 4], [900, 250], (1000, 4), [(0, 3, 3, 750), (1, 1, 1, 250)]),
         ([4, 4], [900, 100], (600, 8), [(0, 4, 4, 500), (1, 4, 4, 100)]),
         ([4, 4], [900, 900], (601, 6, 16), [(0, 3, 8, 300), (1, 3, 8, 301)]),
@@ -76,7 +79,10 @@ def lay_out(policy, cores, free_mib, mib, vcpus, max_vcpus=0):
     ],
     ids=[
         "even",
-        "by-cores",
+        "as-equal-as-the-cores-allow",
+        "equal-on-unequal-nodes",
+        "equal-although-memory-is-short",
+        "dram-before-cxl",
         "vcpus-follow-memory",
         "but-not-beyond-the-cores",
         "offline-vcpus-and-an-odd-size",
@@ -103,6 +109,39 @@ def test_on_any_host_the_shares_add_up_and_fit_if_the_guest_does(policy):
 
         assert [sum(column) for column in zip(*shares, strict=True)][1:] == [vcpus, 128, mib]
         assert all(v <= cores[node] and size <= free[node] for node, v, _, size in shares)
+
+
+def apic_ids(policy, vnode_of):
+    ids = (c_uint8 * len(vnode_of))()
+    bits = policy.vnuma_apic_ids(bytes(vnode_of), c_size_t(len(vnode_of)), ids)
+    return bits, list(ids) if bits else []
+
+
+@pytest.mark.parametrize(
+    ("vnode_of", "bits", "ids"),
+    [
+        ([0, 0, 1, 1], 2, [0, 2, 4, 6]),
+        ([0, 0, 0, 1, 1, 1], 3, [0, 2, 4, 8, 10, 12]),
+        ([2, 0, 2, 0], 2, [0, 4, 2, 6]),
+        ([0] * 64 + [1] * 64, 7, list(range(0, 256, 2))),
+        ([1, 1], 0, []),
+        ([0] * 100 + [1, 2], 0, []),
+    ],
+    ids=["xens-own", "three-each", "mixed", "largest", "one-socket", "too-uneven"],
+)
+def test_apic_ids(policy, vnode_of, bits, ids):
+    assert apic_ids(policy, vnode_of) == (bits, ids)
+
+
+def test_equal_virtual_nodes_of_any_size_get_a_socket_each(policy):
+    for nodes in range(2, MAX_VNODES + 1):
+        for each in range(1, 128 // nodes + 1):
+            vnode_of = [node for node in range(nodes) for _ in range(each)]
+
+            bits, ids = apic_ids(policy, vnode_of)
+
+            assert [number >> bits for number in ids] == vnode_of
+            assert (len(set(ids)), max(ids) < 255) == (len(ids), True)
 
 
 def mapped(policy, host, nodes, pnodes, mib=(100,) * 4, spread=True, distances=CROSSED):

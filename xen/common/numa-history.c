@@ -51,14 +51,14 @@ struct numa_history {
 /*
  * Add to @sums the time that the vCPUs of @vnode, or all vCPUs if that is NULL,
  * have run since @seen, and update @seen.  Their memory is @counts, by node.
+ * Their whole time in each cache is added to @cache_time, unless that is NULL.
  */
 static void add_time(const struct domain *d, const struct vnode *vnode,
                      const unsigned int *counts, uint64_t *seen,
-                     struct numa_sample *sums)
+                     struct numa_sample *sums, uint64_t *cache_time)
 {
     uint64_t node_time[MAX_NUMNODES] = { 0 }, pages = 0, weighted = 0;
     unsigned int node_pages[MAX_NUMNODES], node;
-    uint64_t vcpu_time[MAX_NUMNODES];
     struct vcpu_locality counters;
     const struct vcpu *v;
 
@@ -70,9 +70,7 @@ static void add_time(const struct domain *d, const struct vnode *vnode,
              vnode != &d->vnodes->vnode[d->vnodes->of_vcpu[v->vcpu_id]] )
             continue;
 
-        sched_locality_get(v, &counters, vcpu_time);
-        for_each_online_node ( node )
-            node_time[node] += vcpu_time[node];
+        sched_locality_get(v, &counters, node_time, cache_time);
     }
 
     for ( node = 0; node < MAX_NUMNODES; node++ )
@@ -102,29 +100,21 @@ static void add_time(const struct domain *d, const struct vnode *vnode,
     sums->local_time += weighted >> SHARE_BITS;
 }
 
-static unsigned int cores_in(unsigned int cache)
+/*
+ * The time in the domain's main caches since @seen, which this updates.  @ran
+ * is the time in each cache so far, and is overwritten.
+ */
+static noinline uint64_t main_cache_time(const struct domain *d, uint64_t *ran,
+                                         uint64_t *seen)
 {
+    uint64_t sum = 0;
     cpumask_t cpus;
-
-    cpumask_and(&cpus, &cache_cpus[cache], &cpu_online_map);
-
-    return DIV_ROUND_UP(cpumask_weight(&cpus),
-                        cpumask_weight(per_cpu(cpu_sibling_mask, 0)));
-}
-
-/* The time in the domain's main caches since @seen, which this updates. */
-static noinline uint64_t main_cache_time(const struct domain *d, uint64_t *seen)
-{
-    uint64_t ran[MAX_CACHES] = { 0 }, sum = 0;
     unsigned int cache, most;
     const struct vcpu *v;
     int vcpus = 0;
 
     for_each_vcpu ( d, v )
-    {
-        sched_locality_add_caches(v, ran);
         vcpus += !(v->pause_flags & VPF_down);
-    }
 
     for ( cache = 0; cache < nr_caches; cache++ )
     {
@@ -142,7 +132,8 @@ static noinline uint64_t main_cache_time(const struct domain *d, uint64_t *seen)
 
         sum += ran[most];
         ran[most] = 0;
-    } while ( (vcpus -= cores_in(most)) > 0 );
+        cpumask_and(&cpus, &cache_cpus[most], &cpu_online_map);
+    } while ( (vcpus -= count_cores(&cpus)) > 0 );
 
     return sum;
 }
@@ -152,20 +143,21 @@ static void take_sample(const struct domain *d, struct numa_history *history)
 {
     struct vnodes *vnodes = domain_vnodes(d);
     struct numa_sample whole = { 0 }, parts = { 0 };
+    uint64_t cache_time[MAX_CACHES] = { 0 };
     unsigned int i;
 
-    add_time(d, NULL, d->node_pages, history->node_time, &whole);
+    add_time(d, NULL, d->node_pages, history->node_time, &whole, cache_time);
 
     for ( i = 0; vnodes && i < vnodes->nr; i++ )
         add_time(d, &vnodes->vnode[i], vnodes->vnode[i].pages,
-                 vnodes->vnode[i].node_time, &parts);
+                 vnodes->vnode[i].node_time, &parts, NULL);
 
     history->latest.run_time += whole.run_time;
     history->latest.local_time += vnodes ? min(parts.local_time, whole.run_time)
                                          : whole.local_time;
     if ( nodes_have_caches )
         history->latest.main_cache_time +=
-            main_cache_time(d, history->cache_time);
+            main_cache_time(d, cache_time, history->cache_time);
     history->latest.when = NOW();
 }
 
@@ -277,7 +269,7 @@ void numa_history_get(struct domain *d, struct numa_sample *then,
         *then = *now = (struct numa_sample){ .when = NOW() };
         for_each_vcpu ( d, v )
         {
-            sched_locality_get(v, &counters, NULL);
+            sched_locality_get(v, &counters, NULL, NULL);
             now->run_time += counters.run_time;
         }
         now->local_time = now->run_time;

@@ -12,6 +12,10 @@
 #include <xen/sched.h>
 #include <xen/vnodes.h>
 
+#ifdef CONFIG_X86
+#include <asm/numa-move.h>
+#endif
+
 static int reply(struct xen_domctl_numa_stats *op, const uint64_t *figures,
                  unsigned int nr)
 {
@@ -38,7 +42,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
 {
     const struct vcpu *v = domain_vcpu(d, op->index);
     uint64_t figures[XEN_NUMA_VCPU_WAIT_NS + 1];
-    uint64_t node_time[MAX_NUMNODES];
+    uint64_t node_time[MAX_NUMNODES] = { 0 };
     struct vcpu_runstate_info runstate;
     struct vcpu_locality counters;
     bool is_soft;
@@ -47,7 +51,7 @@ static int vcpu_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
         return -ENOENT;
 
     cpupool_lock_acquire();
-    sched_locality_get(v, &counters, node_time);
+    sched_locality_get(v, &counters, node_time, NULL);
     figures[XEN_NUMA_VCPU_NODES] = sched_preferred_nodes(v, &is_soft);
     vcpu_runstate_get(v, &runstate);
     cpupool_lock_release();
@@ -158,6 +162,26 @@ static int cache_stats(struct xen_domctl_numa_stats *op)
     return 0;
 }
 
+static int large_page_stats(struct domain *d, struct xen_domctl_numa_stats *op)
+{
+#if defined(CONFIG_X86) && defined(CONFIG_HVM)
+    if ( hap_enabled(d) )
+    {
+        unsigned long gfn = (unsigned long)op->index << PAGE_ORDER_2M;
+        uint64_t figures[XEN_NUMA_LARGE_NEXT + 1];
+
+        figures[XEN_NUMA_LARGE_PAGES] = p2m_count_large_pages(d, &gfn);
+        figures[XEN_NUMA_LARGE_NEXT] = gfn >> PAGE_ORDER_2M;
+
+        return reply(op, figures, ARRAY_SIZE(figures));
+    }
+#endif
+
+    op->nr = 0;
+
+    return 0;
+}
+
 int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 {
     if ( op->pad )
@@ -186,6 +210,9 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 
     case XEN_NUMA_SCOPE_CPU_CACHES:
         return cache_stats(op);
+
+    case XEN_NUMA_SCOPE_LARGE_PAGES:
+        return large_page_stats(d, op);
     }
 
     return -EINVAL;

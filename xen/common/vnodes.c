@@ -187,6 +187,33 @@ nodeid_t vnodes_lookup(const struct domain *d, unsigned long gfn,
     return pnode;
 }
 
+unsigned long vnodes_spread_gfn(const struct domain *d, unsigned int n)
+{
+    const struct vnodes *vnodes = domain_vnodes(d);
+    unsigned long pages = 0;
+    unsigned int i;
+
+    if ( !vnodes )
+        return 0;
+
+    for ( i = 0; i < vnodes->nr_ranges; i++ )
+        pages += overlap(&vnodes->range[i], 0, ULONG_MAX);
+
+    /* Any number of multiples of the golden ratio are evenly spread. */
+    pages = (pages * (n * 0x9e3779b9U >> 16)) >> 16;
+
+    for ( i = 0; i < vnodes->nr_ranges; i++ )
+    {
+        unsigned long size = overlap(&vnodes->range[i], 0, ULONG_MAX);
+
+        if ( pages < size )
+            return PFN_DOWN(vnodes->range[i].start);
+        pages -= size;
+    }
+
+    return 0;
+}
+
 void vnodes_count(struct vnodes *vnodes, unsigned long gfn, unsigned long nr,
                   nodeid_t node, int change)
 {
@@ -201,7 +228,11 @@ struct page_info *alloc_pages_for_gfn(struct domain *d, unsigned long gfn,
                                       unsigned int order, unsigned int memflags)
 {
     nodemask_t pnodes;
-    nodeid_t pnode = vnodes_lookup(d, gfn, 1, &pnodes);
+    nodeid_t pnode = vnodes_lookup(d, gfn, 1UL << order, &pnodes);
+
+    /* Have the toolstack use smaller pages where two virtual nodes meet. */
+    if ( !d->creation_finished && nodes_weight(pnodes) > 1 )
+        return NULL;
 
     if ( pnode != NUMA_NO_NODE && MEMF_get_node(memflags) == NUMA_NO_NODE )
     {

@@ -129,6 +129,17 @@ static int log_dirty(const long *arg, int nr)
                              NULL, 0);
 }
 
+/* DOMID GFN PAGES: take the pages away, as a balloon driver does. */
+static int balloon(const long *arg, int nr)
+{
+    xen_pfn_t gfns[arg[2]];
+
+    for ( long i = 0; i < arg[2]; i++ )
+        gfns[i] = arg[1] + i;
+
+    return xc_domain_decrease_reservation_exact(xch, arg[0], arg[2], 0, gfns);
+}
+
 /*
  * DOMID GFN PAGES: take the pages away and give them back, one by one, as a
  * balloon driver does.
@@ -140,7 +151,7 @@ static int reballoon(const long *arg, int nr)
     for ( long i = 0; i < arg[2]; i++ )
         gfns[i] = arg[1] + i;
 
-    return xc_domain_decrease_reservation_exact(xch, arg[0], arg[2], 0, gfns) ||
+    return balloon(arg, nr) ||
            xc_domain_populate_physmap_exact(xch, arg[0], arg[2], 0, 0, gfns);
 }
 
@@ -155,6 +166,24 @@ static int raw_vnuma(const long *arg, int nr)
 
     return xc_domain_setvnuma(xch, arg[0], 1, 1, 2, &range, &distance, of_vcpu,
                               &pnode);
+}
+
+/* DOMID ID...: load a save record of APIC IDs, with nothing checked. */
+static int raw_apic_ids(const long *arg, int nr)
+{
+    static uint8_t context[1 << 16];
+    struct { uint16_t code, instance; uint32_t length; uint8_t id[128], end[8]; }
+        record = { .code = 63, .length = sizeof(record.id) };
+    const size_t header = 8 + 24;
+
+    for ( int i = 1; i < nr; i++ )
+        record.id[i - 1] = arg[i];
+
+    if ( xc_domain_hvm_getcontext(xch, arg[0], context, sizeof(context)) <= 0 )
+        return 1;
+    memcpy(context + header, &record, sizeof(record));
+
+    return xc_domain_hvm_setcontext(xch, arg[0], context, header + sizeof(record));
 }
 
 /* DOMID: print how many virtual nodes Xen says it has. */
@@ -536,6 +565,8 @@ int main(int argc, char **argv)
         { "peek", peek, 2 },
         { "time-copy", time_copy, 0 },
         { "adopt", adopt, 1 },
+        { "balloon", balloon, 3 },
+        { "raw-apic-ids", raw_apic_ids, 2 },
         { "reballoon", reballoon, 3 },
         { "raw-vnuma", raw_vnuma, 3 },
         { "count-vnodes", count_vnodes, 1 },

@@ -190,7 +190,6 @@ static int create(void)
         info->max_vcpus = nr_cpus / nr_nodes + 1;
         libxl_cpu_bitmap_alloc(ctx, &info->avail_vcpus, info->max_vcpus);
         libxl_bitmap_set_any(&info->avail_vcpus);
-        libxl_domain_config_set_auto_vnuma(ctx, &config, false);
     }
 #endif
 

@@ -89,7 +89,7 @@ static void report_worker(struct worker *w, const char *comma)
         struct vcpu_locality counters;
 
         cpupool_lock_acquire();
-        sched_locality_get(w->vcpu, &counters, NULL);
+        sched_locality_get(w->vcpu, &counters, NULL, NULL);
         cpupool_lock_release();
         sim_print("%lu, %lu, %lu", counters.run_time, counters.away_time,
                   counters.moves);

@@ -178,7 +178,6 @@ void parse_node_keys(XLU_Config *config, const char *source,
 static const char *const vnuma_words[][2] = {
     { "none", "auto" }, { "", "auto" }, {}
 };
-static bool auto_vnuma_by_default;
 
 /*
  * The value of vnuma= if it is one word, alone or in a list.  It is "none" for
@@ -195,19 +194,22 @@ static const char *vnuma_word(XLU_Config *config)
     return value_of(config, "vnuma");
 }
 
+bool default_vnuma = true;
+
 void parse_default_vnuma(XLU_Config *config)
 {
-    auto_vnuma_by_default = parse_either("vnuma in xl.conf",
-                                         vnuma_word(config) ?: "", vnuma_words);
+    default_vnuma = parse_either("vnuma in xl.conf",
+                                 vnuma_word(config) ?: "auto", vnuma_words);
+    libxl_set_default_vnuma(ctx, default_vnuma);
 }
 
 void parse_auto_vnuma(XLU_Config *config, libxl_domain_config *d_config)
 {
     const char *word = vnuma_word(config);
 
-    if ((word ? parse_either("vnuma", word, vnuma_words)
-              : auto_vnuma_by_default) &&
-        libxl_domain_config_set_auto_vnuma(ctx, d_config, word))
+    if (word && !d_config->b_info.num_vnuma_nodes &&
+        libxl_domain_config_set_vnuma(ctx, d_config,
+                                      parse_either("vnuma", word, vnuma_words)))
         exit(EXIT_FAILURE);
 }
 

@@ -49,6 +49,8 @@ static void json_domain(yajl_gen json, const struct listed *l)
     json_flag(json, "by_hand", d->by_hand);
     json_numbers(json, "memkb", d->memkb, d->num_memkb);
     json_number(json, "home_memkb", memkb_on(d, &d->nodemap));
+    json_number(json, "large_memkb", d->large_memkb);
+    json_percent(json, "large_percent", d->large_memkb, memkb_on(d, NULL));
     json_number(json, "run_ns", d->run_time);
     json_number(json, "home_ns", d->home_time);
     json_number(json, "away_ns", d->away_time);

@@ -38,6 +38,7 @@ char *format_choice(const libxl_bitmap *nodemap, bool automatic);
 
 void parse_node_keys(XLU_Config *config, const char *source,
                      libxl_domain_config *d_config);
+extern bool default_vnuma;
 void parse_default_vnuma(XLU_Config *config);
 /* Call this last: whether "auto" can work depends on other keys. */
 void parse_auto_vnuma(XLU_Config *config, libxl_domain_config *d_config);

@@ -113,6 +113,8 @@ void print_prometheus(const libxl_host_numa *host, const struct listed *domains,
               d->num_memkb, libxl_bitmap_test(&d->nodemap, i));
     EACH_ITEM("memory_bytes", "Memory on each node.", "node", d->num_memkb,
               d->memkb[i] * 1024);
+    EACH_DOMAIN("large_page_bytes", "Memory in pages of 2 MiB or more.",
+                d->large_memkb * 1024);
     EACH_ITEM("node_run_seconds_total",
               "Time that the vCPUs have run on each node.", "node",
               d->num_node_time, d->node_time[i] / 1e9);

@@ -76,6 +76,19 @@ void caches_add_cpus(const cpumask_t *cpus)
     }
 }
 
+unsigned int count_cores(cpumask_t *cpus)
+{
+    unsigned int cpu, cores;
+
+    for ( cores = 0; (cpu = cpumask_first(cpus)) < nr_cpu_ids; cores++ )
+    {
+        __cpumask_clear_cpu(cpu, cpus);
+        cpumask_andnot(cpus, cpus, per_cpu(cpu_sibling_mask, cpu));
+    }
+
+    return cores;
+}
+
 /*
  * Local variables:
  * mode: C

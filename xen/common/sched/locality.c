@@ -80,8 +80,14 @@ void sched_locality_update(const struct sched_unit *unit, unsigned int cpu)
     }
 }
 
+static void add_times(uint64_t *sums, const uint64_t *times, unsigned int nr)
+{
+    while ( sums && times && nr-- )
+        sums[nr] += times[nr];
+}
+
 void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
-                        uint64_t *node_time)
+                        uint64_t *node_time, uint64_t *cache_time)
 {
     spinlock_t *lock;
 
@@ -89,41 +95,14 @@ void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
 
     rcu_read_lock(&sched_res_rculock);
     lock = unit_schedule_lock_irq(v->sched_unit);
+
+    add_times(node_time, v->locality.node_time, last_node(node_online_map) + 1);
+    add_times(cache_time, v->locality.cache_time, nr_caches);
 
     *counters = v->locality;
     counters->node_time = node_time;
-    counters->cache_time = NULL;
-    if ( node_time )
-        memcpy(node_time, v->locality.node_time,
-               MAX_NUMNODES * sizeof(*node_time));
+    counters->cache_time = v->locality.cache_time ? cache_time : NULL;
     catch_up(v, counters);
-
-    unit_schedule_unlock_irq(lock, v->sched_unit);
-    rcu_read_unlock(&sched_res_rculock);
-}
-
-/* Add the vCPU's time in each cache to @cache_time. */
-void sched_locality_add_caches(const struct vcpu *v, uint64_t *cache_time)
-{
-    struct vcpu_locality counters;
-    unsigned int cache;
-    spinlock_t *lock;
-
-    ASSERT(cpupool_lock_is_held());
-
-    if ( !v->locality.cache_time )
-        return;
-
-    rcu_read_lock(&sched_res_rculock);
-    lock = unit_schedule_lock_irq(v->sched_unit);
-
-    for ( cache = 0; cache < nr_caches; cache++ )
-        cache_time[cache] += v->locality.cache_time[cache];
-
-    counters = v->locality;
-    counters.node_time = NULL;
-    counters.cache_time = cache_time;
-    catch_up(v, &counters);
 
     unit_schedule_unlock_irq(lock, v->sched_unit);
     rcu_read_unlock(&sched_res_rculock);

@@ -65,7 +65,7 @@ void plan_begin_packing(struct plan_pool *p)
         struct plan_packing *k = &p->node[node].packing;
 
         *k = (struct plan_packing){ .last = k->last };
-        plan_for_each_node ( cache, others, p->node[node].caches )
+        plan_for_each_cache ( cache, others, p->node[node].caches )
             p->cache[cache].load = p->cache[cache].placed = 0;
     }
 }
@@ -75,7 +75,7 @@ static void enqueue(struct plan_pool *p, struct plan_unit *first, int32_t size)
 {
     unsigned int rank = least((size + PLAN_ONE / 2) / PLAN_ONE, PLAN_RANKS - 3);
 
-    if ( plan_is_one_node(caches_of(p, first)) )
+    if ( plan_is_one_cache(caches_of(p, first)) )
         rank = PLAN_RANKS - 1;
     else if ( soft_caches_of(p, first) != p->node[first->node].caches )
         rank = PLAN_RANKS - 2;
@@ -157,9 +157,9 @@ void plan_group(struct plan_pool *p, struct plan_unit *u)
     struct plan_party *party = &k->party;
     uint64_t caches = caches_of(p, u);
 
-    if ( u->cache == PLAN_NO_CACHE || !plan_has_node(caches, u->cache) )
-        u->cache = plan_has_node(caches, u->last_cache) ? u->last_cache
-                                                        : PLAN_NO_CACHE;
+    if ( u->cache == PLAN_NO_CACHE || !plan_has_cache(caches, u->cache) )
+        u->cache = plan_has_cache(caches, u->last_cache) ? u->last_cache
+                                                         : PLAN_NO_CACHE;
     if ( !caches )
         return;
 
@@ -215,7 +215,7 @@ void plan_end_grouping(struct plan_pool *p)
 
         close_party(p, k);
 
-        plan_for_each_node ( cache, others, n->caches )
+        plan_for_each_cache ( cache, others, n->caches )
         {
             struct plan_cache *c = &p->cache[cache];
 
@@ -264,7 +264,7 @@ static unsigned int best_cache(const struct plan_pool *p,
     unsigned int cache, best = 0;
     uint64_t rest;
 
-    plan_for_each_node ( cache, rest, caches )
+    plan_for_each_cache ( cache, rest, caches )
     {
         const struct plan_cache *c = &p->cache[cache];
         int32_t room = most(capacity(c, k), 0), fill;
@@ -332,7 +332,7 @@ unsigned int plan_pack(struct plan_pool *p)
     k = &p->node[party->node].packing;
     caches = caches_of(p, party);
 
-    plan_for_each_node ( cache, rest, caches )
+    plan_for_each_cache ( cache, rest, caches )
         p->cache[cache].mine = 0;
 
     for ( u = party; u; u = u->next_mate, nr_units++ )
@@ -352,7 +352,7 @@ unsigned int plan_pack(struct plan_pool *p)
     c = &p->cache[cache];
 
     /* Each call places some unit, even if no cache has room. */
-    room = plan_is_one_node(caches) ? size : most(capacity(c, k), smallest);
+    room = plan_is_one_cache(caches) ? size : most(capacity(c, k), smallest);
     taken = fill(&party, cache, room, true);
     taken += fill(&party, cache, room - taken, false);
 

@@ -385,6 +385,17 @@ unsigned int sched_cpu_for(const struct sched_unit *unit, bool waking)
     return other_cpu_for(unit, waking);
 }
 
+/* Search @nodes, within @reach, for an idle core or else any idle thread. */
+static unsigned int take_any(struct search *s, enum plan_level least,
+                             enum reach reach, unsigned long nodes)
+{
+    s->least = least;
+    s->urgent = least == PLAN_THREADS;
+    s->reach = reach;
+
+    return take_near(s, nodes);
+}
+
 /* An idle core for a unit that shares one, or a CPU that it prefers. */
 static unsigned int take_better(struct search *s)
 {
@@ -396,33 +407,32 @@ static unsigned int take_better(struct search *s)
     bool alone = has_core(sched_node(ops, s->here), own);
     bool stray = s->here != s->planned;
     bool settled = !stray && cpumask_test_cpu(own, unit->cpu_soft_affinity);
-    bool named = cpumask_test_cpu(own, unit->cpu_user_affinity), held;
+    bool named = cpumask_test_cpu(own, unit->cpu_user_affinity);
+    /* Where it is planned: any CPU of that node is a gain for a stray. */
+    enum reach back = stray ? REACH_ANY : REACH_SOFT;
 
     if ( settled && alone )
         return NR_CPUS;
 
     /* A user who has named a part of a node wants that more than a core. */
-    held = named &&
-           !cpumask_subset(&node_to_cpumask(s->here), unit->cpu_user_affinity);
-    s->reach = REACH_USER;
-    s->urgent = true;
     if ( !settled && !named && !stray && is_planned_as_asked(unit) &&
-         (cpu = take_near(s, planned)) < NR_CPUS )
+         (cpu = take_any(s, PLAN_THREADS, REACH_USER, planned)) < NR_CPUS )
         return cpu;
 
-    s->least = PLAN_CORES;
-    s->urgent = false;
-    s->reach = stray ? REACH_ANY : alone ? REACH_SOFT :
-               held ? REACH_USER : REACH_ANY;
-    cpu = take_near(s, alone || held ? planned : near);
+    /* A unit with a core gives it up only for one where it is planned. */
+    if ( alone )
+        cpu = take_any(s, PLAN_CORES, back, planned);
+    else if ( named && !cpumask_subset(&node_to_cpumask(s->here),
+                                       unit->cpu_user_affinity) )
+        cpu = take_any(s, PLAN_CORES, stray ? REACH_ANY : REACH_USER, planned);
+    else
+        cpu = take_any(s, PLAN_CORES, REACH_ANY, near);
+
     if ( cpu < NR_CPUS || settled || (alone && plan_has_node(near, s->here)) )
         return cpu;
 
-    s->least = PLAN_THREADS;
-    s->urgent = true;
-    s->reach = stray ? REACH_ANY : REACH_SOFT;
-
-    return take_near(s, planned);
+    /* Where it is planned, a thread beats a thread elsewhere, or a far core. */
+    return take_any(s, PLAN_THREADS, back, planned);
 }
 
 /*

@@ -122,8 +122,11 @@ static struct plan_crowd crowd(const struct plan_pool *p,
 
 void plan_begin(struct plan_pool *p)
 {
-    unsigned int node;
+    unsigned int node, cache;
     uint64_t rest;
+
+    for ( cache = 0; cache < PLAN_CACHES; cache++ )
+        p->cache[cache].turns = (struct plan_turns){ 0 };
 
     p->sum = (struct plan_sums){ 0 };
     p->nr_units = p->rounds = 0;
@@ -134,7 +137,8 @@ void plan_begin(struct plan_pool *p)
 
         memset(n->awake, 0, sizeof(n->awake));
         n->load = 0;
-        n->visitors = n->behind = n->ahead = NULL;
+        n->visitors = NULL;
+        n->turns = (struct plan_turns){ 0 };
         n->leaver_weight = n->next_leaver_weight;
         n->next_leaver_weight = 0;
     }

@@ -3,6 +3,7 @@
  * One pass of a cpupool's planner.  It goes through the units in stages:
  *
  *   survey   which CPUs count, only after a change of the CPUs or an affinity;
+ *            and then which caches each unit may be given;
  *   observe  what each unit has done since the last pass;
  *   share    the CPUs' time among them, only if the cpupool is overloaded;
  *   decide   on each unit's node, and migrate it: see plan-move.c.
@@ -68,26 +69,11 @@ void plan_begin_pass(struct scheduler *ops, bool survey)
     }
 }
 
-static void find_caches(struct sched_unit *unit, const cpumask_t *valid)
-{
-    cpumask_t cpus;
-
-    cpumask_and(&cpus, valid, unit->cpu_hard_affinity);
-    unit->soft_caches = unit->caches = plan_caches_of(&cpus);
-
-    if ( !cpumask_subset(&cpus, unit->cpu_user_affinity) )
-    {
-        cpumask_and(&cpus, &cpus, unit->cpu_user_affinity);
-        unit->soft_caches = plan_caches_of(&cpus);
-    }
-}
-
 /*
  * The CPUs that count are those that some unit with a home may use, or if there
  * is none, some guest's unit.  That leaves out CPUs that are kept for dom0.
- * Returns the effort that this took beyond that of observing a unit.
  */
-static unsigned int survey(const struct scheduler *ops, struct sched_unit *unit)
+static void survey(const struct scheduler *ops, struct sched_unit *unit)
 {
     struct planner_state *state = ops->planner.state;
 
@@ -97,13 +83,38 @@ static unsigned int survey(const struct scheduler *ops, struct sched_unit *unit)
         cpumask_or(&state->cpus, &state->cpus, unit->cpu_hard_affinity);
     else if ( !is_control_domain(unit->domain) )
         cpumask_or(&state->others, &state->others, unit->cpu_hard_affinity);
+}
 
-    if ( unit->plan )
+/* Find the caches that the unit may be given.  Returns the effort. */
+static unsigned int survey_caches(const struct planner_state *state,
+                                  struct sched_unit *unit)
+{
+    cpumask_t cpus;
+
+    if ( unit->plan && state->valid_is_new )
         unit->plan->assigned = false;
 
-    find_caches(unit, ops->cpupool->res_valid);
+    /* A cache would keep a unit off the reserved CPUs that it may use. */
+    if ( cpumask_intersects(unit->cpu_hard_affinity, &state->reserved) )
+    {
+        unit->soft_caches = unit->caches = 0;
+        if ( unit->planned_cache != PLAN_NO_CACHE )
+            sched_unit_replan(unit, unit_planned_node(unit), PLAN_NO_CACHE,
+                              NR_CPUS);
 
-    return sched_plans_caches() ? nr_caches / 4 : 0;
+        return 1;
+    }
+
+    cpumask_and(&cpus, &state->valid, unit->cpu_hard_affinity);
+    unit->soft_caches = unit->caches = plan_caches_of(&cpus);
+
+    if ( !cpumask_subset(&cpus, unit->cpu_user_affinity) )
+    {
+        cpumask_and(&cpus, &cpus, unit->cpu_user_affinity);
+        unit->soft_caches = plan_caches_of(&cpus);
+    }
+
+    return nr_caches / 4;
 }
 
 static void end_survey(struct scheduler *ops)
@@ -118,10 +129,18 @@ static void end_survey(struct scheduler *ops)
         cpumask_copy(cpus, valid);
 
     cpumask_andnot(&planner->state->reserved, valid, cpus);
-    planner->state->has_reserved = !cpumask_empty(&planner->state->reserved);
+    planner->state->valid_is_new |= !cpumask_equal(&planner->state->valid,
+                                                   valid);
+    cpumask_copy(&planner->state->valid, valid);
+    planner->state->stage = PASS_SURVEY_CACHES;
+    if ( sched_plans_caches() )
+        planner->state->unit = first_unit(ops->cpupool,
+                                          rcu_dereference(domain_list));
+
     plan_describe_cpus(ops);
     ACCESS_ONCE(planner->has_soft) = planner->state->has_soft ||
                                      sched_plans_caches();
+    ACCESS_ONCE(planner->counted) = planner->state->pool.nodes;
     ACCESS_ONCE(planner->with_room) = ~0UL;
 
     if ( !planner->active )
@@ -132,8 +151,6 @@ static void end_survey(struct scheduler *ops)
         /* Have each CPU say whether it is idle. */
         cpumask_raise_softirq(valid, SCHEDULE_SOFTIRQ);
     }
-
-    plan_begin_pass(ops, false);
 }
 
 /* How long have all of the unit's vCPUs been blocked or offline? */
@@ -210,15 +227,6 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     struct plan_unit *u;
     bool held_back;
 
-    /* A cache would keep a unit off the reserved CPUs that it may use. */
-    if ( state->has_reserved && unit->caches &&
-         cpumask_intersects(unit->cpu_hard_affinity, &state->reserved) )
-    {
-        unit->caches = 0;
-        if ( unit->planned_cache != PLAN_NO_CACHE )
-            sched_unit_replan(unit, node, PLAN_NO_CACHE, NR_CPUS);
-    }
-
     /*
      * A domain that is still being built is left out too: its affinities are
      * set one after the other, and a plan must not outlast the first of them.
@@ -255,12 +263,11 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     u->caches = unit->caches;
     u->soft_caches = unit->soft_caches;
     u->last_cache = cpu_to_cache(cpu);
-    u->pinned = plan_is_one_node(state->pool.nodes)
-                ? plan_is_one_node(u->caches) : plan_is_one_node(u->allowed);
+    u->pinned = unit_is_pinned(unit, &ops->planner);
 
     /* A pinned unit that waits beside an idle CPU does not crowd the node. */
-    held_back = u->pinned && plan_is_one_node(u->caches) && !unit->is_running &&
-                atomic_read(&state->nodes[node].nr_idle);
+    held_back = u->pinned && plan_is_one_cache(u->caches) &&
+                !unit->is_running && atomic_read(&state->nodes[node].nr_idle);
 
     measure(&state->pool, plan, now, asleep, !asleep && !held_back);
     plan_add(&state->pool, u);
@@ -385,7 +392,9 @@ bool plan_continue_pass(struct scheduler *ops, s_time_t now)
             return false;
 
         if ( state->stage == PASS_SURVEY )
-            effort -= survey(ops, unit);
+            survey(ops, unit);
+        else if ( state->stage == PASS_SURVEY_CACHES )
+            effort -= survey_caches(state, unit);
         else
             observe(ops, unit, now);
     }
@@ -395,6 +404,14 @@ bool plan_continue_pass(struct scheduler *ops, s_time_t now)
         /* Describing the CPUs takes a slice of its own. */
         if ( effort == EFFORT_SLICE )
             end_survey(ops);
+
+        return false;
+    }
+
+    if ( state->stage == PASS_SURVEY_CACHES )
+    {
+        state->valid_is_new = false;
+        plan_begin_pass(ops, false);
 
         return false;
     }

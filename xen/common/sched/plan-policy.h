@@ -102,6 +102,11 @@ struct plan_crowd {
     plan_samples_t full, over;
 };
 
+/* The units furthest from their shares, in a node or a cache. */
+struct plan_turns {
+    struct plan_unit *behind, *ahead;
+};
+
 struct plan_cache {
     /* Set by the caller. */
     uint32_t size[PLAN_LEVELS];
@@ -109,6 +114,7 @@ struct plan_cache {
     /* Private to the policy: sums of the units' sizes. */
     int32_t load, limit;
     int32_t placed, mine;       /* In this pass; of the party in hand. */
+    struct plan_turns turns;
 };
 
 #define PLAN_PARTY_BITS 7
@@ -165,7 +171,7 @@ struct plan_node {
     int32_t load;
     uint32_t leaver_weight, next_leaver_weight;     /* See may_leave(). */
     struct plan_unit *visitors;
-    struct plan_unit *behind, *ahead;               /* See plan_turn(). */
+    struct plan_turns turns;
     struct plan_packing packing;
 };
 
@@ -236,7 +242,6 @@ static inline bool plan_is_spent(const struct plan_pool *p)
     return p->moves_left <= 0 || p->effort_left <= 0;
 }
 
-/* These serve for masks of caches too. */
 #define plan_first_node(mask) ((unsigned int)__builtin_ctzll(mask))
 #define plan_for_each_node(node, rest, mask)                            \
     for ( (rest) = (mask); (rest) && ((node) = plan_first_node(rest), true); \
@@ -251,5 +256,9 @@ static inline bool plan_is_one_node(uint64_t mask)
 {
     return !(mask & (mask - 1));
 }
+
+#define plan_for_each_cache plan_for_each_node
+#define plan_has_cache      plan_has_node
+#define plan_is_one_cache   plan_is_one_node
 
 #endif /* __XEN_SCHED_PLAN_POLICY_H__ */

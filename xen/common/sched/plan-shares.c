@@ -127,10 +127,18 @@ static void update_lag(const struct plan_pool *p, struct plan_unit *u)
                        (LAG_PERIODS * PLAN_ONE);
 }
 
+static struct plan_turns *turns_of(struct plan_pool *p,
+                                   const struct plan_unit *u)
+{
+    return u->cache != PLAN_NO_CACHE ? &p->cache[u->cache].turns
+                                     : &p->node[u->node].turns;
+}
+
 /* Give @u its weight times p->level, or its demand if that is less. */
 void plan_share(struct plan_pool *p, struct plan_unit *u)
 {
     struct plan_node *n = &p->node[u->node];
+    struct plan_turns *t = turns_of(p, u);
     uint64_t share;
 
     if ( p->rounds == 1 )
@@ -162,31 +170,31 @@ void plan_share(struct plan_pool *p, struct plan_unit *u)
 
     if ( u->run < u->share * 7 / 8 )
     {
-        if ( u->lag > (n->behind ? n->behind->lag : LAG_TURN) )
-            n->behind = u;
+        if ( u->lag > (t->behind ? t->behind->lag : LAG_TURN) )
+            t->behind = u;
     }
-    else if ( u->run > u->share && u->lag < (n->ahead ? n->ahead->lag : 0) )
-        n->ahead = u;
+    else if ( u->run > u->share && u->lag < (t->ahead ? t->ahead->lag : 0) )
+        t->ahead = u;
 }
 
 /*
  * A scheduler is fair only within a runqueue.  If @u shares one with the unit
- * that is furthest behind on its node, it should join the one most ahead.
- * Returns that one, or NULL.
+ * that is furthest behind in its cache, or else on its node, it should join the
+ * one most ahead.  Returns that one, or NULL.
  */
 const struct plan_unit *plan_turn(struct plan_pool *p,
                                   const struct plan_unit *u)
 {
-    struct plan_node *n = &p->node[u->node];
+    struct plan_turns *t = turns_of(p, u);
 
-    if ( !n->behind || !n->ahead || u == n->behind || u->move ||
-         u->share < PLAN_ONE / 16 || u->queue != n->behind->queue ||
-         u->queue == n->ahead->queue )
+    if ( !t->behind || !t->ahead || u == t->behind || u->move ||
+         u->share < PLAN_ONE / 16 || u->queue != t->behind->queue ||
+         u->queue == t->ahead->queue )
         return NULL;
 
-    n->behind = NULL;
+    t->behind = NULL;
 
-    return n->ahead;
+    return t->ahead;
 }
 
 /*

@@ -15,7 +15,7 @@ struct unit_plan {
     bool active;                /* It was part of the last pass. */
     bool strayed;               /* It was off its planned node then. */
     bool outside;               /* It was running outside its planned cache. */
-    bool assigned;              /* It has got its cache since the survey. */
+    bool assigned;              /* Its soft affinity is its cache's CPUs. */
 } __cacheline_aligned;
 
 /* The part of a planner that is allocated when its cpupool first needs it. */
@@ -27,12 +27,14 @@ struct planner_state {
     cpumask_t cpus;             /* Those that the policy counts. */
     cpumask_t reserved;         /* The rest of the cpupool's. */
     cpumask_t others;           /* Those of guests without a home. */
-    bool has_soft, has_reserved;
+    cpumask_t valid;            /* All of the cpupool's. */
+    bool valid_is_new;          /* They are not those of the survey before. */
+    bool has_soft;
 
     /* The pass that is under way. */
     enum {
-        PASS_NONE, PASS_SURVEY, PASS_OBSERVE, PASS_SHARE, PASS_DECIDE,
-        PASS_GROUP, PASS_PACK, PASS_GATHER,
+        PASS_NONE, PASS_SURVEY, PASS_SURVEY_CACHES, PASS_OBSERVE, PASS_SHARE,
+        PASS_DECIDE, PASS_GROUP, PASS_PACK, PASS_GATHER,
     } stage;
     struct sched_unit *unit;    /* The next to be surveyed or observed. */
     struct unit_plan *list;     /* Those that have been observed. */

@@ -46,15 +46,8 @@ static void find_siblings(const cpumask_t *valid)
 /* Count the cores and threads in @cpus, which this empties. */
 static void count_cpus(uint32_t size[PLAN_LEVELS], cpumask_t *cpus)
 {
-    unsigned int cpu;
-
     size[PLAN_THREADS] = cpumask_weight(cpus);
-    for ( size[PLAN_CORES] = 0; (cpu = cpumask_first(cpus)) < nr_cpu_ids; )
-    {
-        size[PLAN_CORES]++;
-        __cpumask_clear_cpu(cpu, cpus);
-        cpumask_andnot(cpus, cpus, per_cpu(cpu_sibling_mask, cpu));
-    }
+    size[PLAN_CORES] = count_cores(cpus);
 }
 
 /* Empty unless caches are planned. */
@@ -79,10 +72,10 @@ static void describe_caches(struct planner_state *state, struct plan_node *n,
     uint64_t rest;
 
     n->caches = plan_caches_of(cpus);
-    if ( plan_is_one_node(n->caches) )
+    if ( plan_is_one_cache(n->caches) )
         n->caches = 0;
 
-    plan_for_each_node ( cache, rest, n->caches )
+    plan_for_each_cache ( cache, rest, n->caches )
     {
         uint32_t *size = state->pool.cache[cache].size;
 

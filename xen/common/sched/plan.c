@@ -32,6 +32,8 @@
  *   affinity.  It reads the runstate and the affinity without the lock, so a
  *   change at that moment can spoil one sample.  A wake forgets the target
  *   without the lock, so a migration may fall back on the scheduler's pick.
+ * - A pass writes a unit's masks of caches, and is_heavy, without the runqueue
+ *   lock.  They are hints, of a word each: a stale one costs a worse choice.
  */
 
 #include <xen/preempt.h>
@@ -110,7 +112,7 @@ static bool has_choice(const struct scheduler *ops)
 
     /* Credit2 follows a soft affinity only within a runqueue. */
     return !plan_is_one_node(plan_nodes_of(valid)) ||
-           !plan_is_one_node(plan_caches_of(valid)) ||
+           !plan_is_one_cache(plan_caches_of(valid)) ||
            (ACCESS_ONCE(ops->planner.saw_soft) &&
             get_sched_res(cpumask_first(valid))->schedule_lock !=
             get_sched_res(cpumask_last(valid))->schedule_lock);
@@ -146,7 +148,8 @@ static bool prepare_pass(struct scheduler *ops)
     if ( stale || state->stage == PASS_NONE ||
          planner->units_freed != units_freed ||
          (state->unit && state->unit->domain->is_dying) )
-        plan_begin_pass(ops, stale || state->stage == PASS_SURVEY);
+        plan_begin_pass(ops, stale || state->stage == PASS_SURVEY ||
+                             state->stage == PASS_SURVEY_CACHES);
     planner->units_freed = units_freed;
 
     return true;
@@ -259,7 +262,7 @@ void sched_plan_dump(const struct scheduler *ops)
                n->load * 100L / PLAN_ONE,
                hweight64(n->crowd[PLAN_THREADS].full) * 100 / 64);
 
-        plan_for_each_node ( cache, others, n->caches )
+        plan_for_each_cache ( cache, others, n->caches )
             printk("\t\tcache %u: cpus={%*pbl} cores=%u load=%ld%%\n", cache,
                    CPUMASK_PR(&cache_cpus[cache]),
                    state->pool.cache[cache].size[PLAN_CORES],

@@ -94,8 +94,11 @@ static inline unsigned int unit_planned_node(const struct sched_unit *unit)
 static inline bool unit_is_pinned(const struct sched_unit *unit,
                                   const struct sched_planner *planner)
 {
-    return plan_is_one_node(ACCESS_ONCE(planner->nr_nodes) > 1
-                            ? unit_allowed_nodes(unit) : unit->caches);
+    unsigned long nodes = ACCESS_ONCE(planner->counted);
+
+    return plan_is_one_node(nodes)
+           ? plan_is_one_cache(unit->caches)
+           : plan_is_one_node(nodes & unit_allowed_nodes(unit));
 }
 
 /* Must a scheduler's own balancing not take the unit to the CPUs @to? */
@@ -108,10 +111,16 @@ static inline bool sched_plan_holds(const struct sched_unit *unit,
     if ( !ACCESS_ONCE(planner->active) )
         return false;
 
-    /* In overload the planner evens out the runqueues itself, if it can. */
-    if ( ACCESS_ONCE(planner->overloaded) &&
-         (!unit_is_pinned(unit, planner) || plan_is_one_node(unit->caches)) )
-        return !unit_is_pinned(unit, planner);
+    if ( ACCESS_ONCE(planner->overloaded) )
+    {
+        /* The planner moves the unit between runqueues to give it its share. */
+        if ( !unit_is_pinned(unit, planner) )
+            return true;
+
+        /* Only the scheduler can do that, and the unit has no cache to lose. */
+        if ( plan_is_one_cache(unit->caches) )
+            return false;
+    }
 
     return cpumask_test_cpu(sched_unit_master(unit), unit->cpu_soft_affinity) &&
            !cpumask_intersects(to, unit->cpu_soft_affinity);

@@ -25,6 +25,9 @@ extern cpumask_t cache_cpus[MAX_CACHES];
 
 void caches_add_cpus(const cpumask_t *cpus);
 
+/* How many cores have a CPU in @cpus, which this empties. */
+unsigned int count_cores(cpumask_t *cpus);
+
 #else
 
 #define cpu_to_cache(cpu) ((void)(cpu), 0)

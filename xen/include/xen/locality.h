@@ -37,12 +37,11 @@ void sched_locality_destroy(struct vcpu *v);
 void sched_locality_update(const struct sched_unit *unit, unsigned int cpu);
 
 /*
- * The caller of these three holds the cpupool lock.  @node_time receives the
- * time on each node, unless it is NULL.
+ * The caller of these two holds the cpupool lock.  The time on each node and in
+ * each cache is added to @node_time and @cache_time, which may be NULL.
  */
 void sched_locality_get(const struct vcpu *v, struct vcpu_locality *counters,
-                        uint64_t *node_time);
-void sched_locality_add_caches(const struct vcpu *v, uint64_t *cache_time);
+                        uint64_t *node_time, uint64_t *cache_time);
 unsigned long sched_preferred_nodes(const struct vcpu *v, bool *is_soft);
 
 /* The unit is being assigned to @cpu. */

@@ -51,6 +51,16 @@ void vnodes_destroy(struct domain *d);
  */
 nodeid_t vnodes_lookup(const struct domain *d, unsigned long gfn,
                        unsigned long nr, nodemask_t *pnodes);
+/* The same, for one page. */
+static inline nodeid_t gfn_pnode(const struct domain *d, unsigned long gfn)
+{
+    nodemask_t pnodes;
+
+    return domain_vnodes(d) ? vnodes_lookup(d, gfn, 1, &pnodes) : NUMA_NO_NODE;
+}
+
+/* For @n from 0 up, GFNs that are spread evenly over the virtual nodes. */
+unsigned long vnodes_spread_gfn(const struct domain *d, unsigned int n);
 /* The p2m has gained (@change 1) or lost (-1) @nr pages of RAM on @node. */
 void vnodes_count(struct vnodes *vnodes, unsigned long gfn, unsigned long nr,
                   nodeid_t node, int change);
@@ -68,6 +78,7 @@ static inline int vnodes_update(struct domain *d, const struct vnuma_info *info)
 
 static inline void vnodes_destroy(struct domain *d) {}
 
+#define gfn_pnode(d, gfn)    NUMA_NO_NODE
 #define alloc_pages_for_gfn(d, gfn, order, memflags) \
     alloc_domheap_pages(d, order, memflags)
 

@@ -338,7 +338,9 @@ numa_host *libxl__numa_view(libxl__gc *gc, const libxl__numa_host *host,
     view->eligible = host->present & ~host->with_cpus;
 
     libxl__numa_count_cpus(host, pool, hard, cpus, cores);
+    view->has_siblings = true;
     numa_for_each_node(node, host->present) {
+        view->has_siblings &= cpus[node] >= 2 * cores[node];
         view->node[node].free_kb = host->free_kb[node];
         view->node[node].cores = cores[node];
         view->eligible |= cores[node] ? NUMA_NODE(node) : 0;

@@ -153,7 +153,8 @@ numa_host *libxl__numa_with_spare(libxl__gc *gc, const libxl__numa_host *host,
 /* What a guest's config asks for. */
 typedef struct {
     bool by_hand;               /* It has a nodemap. */
-    bool strict, auto_vnuma, opted_out;
+    bool strict, opted_out;
+    enum { NUMA_VNUMA_DEFAULT, NUMA_VNUMA_AUTO, NUMA_VNUMA_NONE } vnuma;
     uint64_t strict_vnodes;     /* A mask of the virtual nodes. */
     uint64_t auto_nodes;        /* What libxl may choose from. */
     int own_soft;               /* So many vcpus have a soft affinity. */
@@ -162,6 +163,8 @@ typedef struct {
 numa_wishes libxl__numa_wishes(const libxl_domain_config *d_config);
 void libxl__numa_wish_auto_nodes(libxl__gc *gc, libxl_domain_config *d_config,
                                  uint64_t nodes);
+/* Marks the config's virtual nodes as libxl's own layout. */
+void libxl__numa_wish_auto_vnuma(libxl__gc *gc, libxl_domain_config *d_config);
 /* The hard affinity that all of the vcpus have, or NULL. */
 const libxl_bitmap *libxl__numa_hard(const libxl_domain_build_info *info);
 /* The setting that rules automatic vNUMA out, or NULL. */

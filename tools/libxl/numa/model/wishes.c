@@ -52,11 +52,13 @@ static void set(libxl_ctx *ctx, libxl_domain_config *d_config, const char *key,
 numa_wishes libxl__numa_wishes(const libxl_domain_config *d_config)
 {
     const bool strict = !strcmp(get(d_config, "node-memory"), "strict");
+    const char *vnuma = get(d_config, "vnuma");
 
     return (numa_wishes){
         .by_hand = d_config->b_info.nodemap.size,
         .strict = strict,
-        .auto_vnuma = !strcmp(get(d_config, "vnuma"), "auto"),
+        .vnuma = !strcmp(vnuma, "auto") ? NUMA_VNUMA_AUTO :
+                 *vnuma ? NUMA_VNUMA_NONE : NUMA_VNUMA_DEFAULT,
         .opted_out = !strcmp(get(d_config, "node-balance"), "0"),
         .strict_vnodes = strict ? UINT64_MAX
                          : strtoull(get(d_config, "strict-vnodes"), NULL, 16),
@@ -108,7 +110,7 @@ void libxl__vnuma_forget_layout(libxl_domain_config *d_config)
 {
     libxl_domain_build_info *info = &d_config->b_info;
 
-    if (!libxl__numa_wishes(d_config).auto_vnuma)
+    if (libxl__numa_wishes(d_config).vnuma != NUMA_VNUMA_AUTO)
         return;
 
     while (info->num_vnuma_nodes)
@@ -150,9 +152,6 @@ const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config)
     if (info->type == LIBXL_DOMAIN_TYPE_PVH &&
         is_set_to(info->u.pvh.pvshim, true))
         return "pvshim=1";
-    if (info->max_memkb != LIBXL_MEMKB_DEFAULT &&
-        info->target_memkb < info->max_memkb)
-        return "memory= below maxmem=";
     if (info->num_vcpu_soft_affinity)
         return "cpus_soft=";
     if (info->num_vcpu_hard_affinity && !libxl__numa_hard(info))
@@ -164,20 +163,29 @@ const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config)
     return NULL;
 }
 
-int libxl_domain_config_set_auto_vnuma(libxl_ctx *ctx,
-                                       libxl_domain_config *d_config,
-                                       bool required)
+void libxl__numa_wish_auto_vnuma(libxl__gc *gc, libxl_domain_config *d_config)
+{
+    set(CTX, d_config, "vnuma", "auto");
+}
+
+int libxl_domain_config_set_vnuma(libxl_ctx *ctx, libxl_domain_config *d_config,
+                                  bool automatic)
 {
     GC_INIT(ctx);
-    const char *why = required ? libxl__numa_against_vnuma(d_config) : NULL;
+    const char *why = automatic ? libxl__numa_against_vnuma(d_config) : NULL;
 
     if (why)
         LOG(ERROR, "vnuma=\"auto\" cannot work with %s", why);
     else
-        set(ctx, d_config, "vnuma", "auto");
+        set(ctx, d_config, "vnuma", automatic ? "auto" : "none");
 
     GC_FREE;
     return why ? ERROR_INVAL : 0;
+}
+
+void libxl_set_default_vnuma(libxl_ctx *ctx, bool automatic)
+{
+    ctx->no_default_vnuma = !automatic;
 }
 
 /*

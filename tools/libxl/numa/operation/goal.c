@@ -22,6 +22,7 @@ uint64_t libxl__numa_afresh(libxl__gc *gc, const libxl__numa_host *host,
         .memkb = whole->memkb,
         .vcpus = (g->info.cpu_time ? whole->online : whole->vcpus) ?: 1,
         .whole = true,
+        .striped = !g->topology,
         .barred = barred,
     };
     numa_choice *choice;
@@ -125,7 +126,9 @@ static libxl_numa_reason set_goal(libxl__gc *gc, const libxl__numa_host *host,
 
     m->onto = ((nodes ?: g->whole.nodes) | libxl__numa_pnodes(&m->goal)) &
               host->present;
-    m->even = numa_weight(nodes) > 1 && !g->topology;
+    /* Unless it was asked for, a more even spread is not worth a copy. */
+    m->even = numa_weight(nodes) > 1 && !g->topology &&
+              (m->aim == NUMA_TO_NODES || nodes != g->whole.nodes);
     if (nodes && !m->by_hand)
         m->forbidden = nodes & ~host->closed;
 

@@ -16,16 +16,21 @@ typedef struct {
     uint32_t domid;
     numa_wishes wishes;
     numa_request asked;         /* asked.nodes is 0 if libxl is to choose. */
-    bool lays_out;              /* It gets a virtual node on each node. */
+    bool restoring;
+    bool may_lay_out;           /* It wants virtual nodes, and can have them. */
+    const char *against_vnuma;  /* Unless NULL, why it cannot. */
     bool lacks_pnodes;          /* Its config lists some, without pnodes. */
 
     /* From libxl__numa_survey. */
     numa_request request;
     numa_host view;
+    bool lays_out;              /* It gets a virtual node on each node. */
+    bool may_spill;             /* request.whole is only for their sake. */
 
     /* From libxl__numa_decide. */
     numa_choice choice;
     uint64_t nodes;
+    uint64_t first_nodes;       /* Those of them that the build fills first. */
     bool no_fit;                /* No set of nodes fits, so nodes is a guess. */
     const char *refusal;        /* Why it cannot be built, or NULL. */
     vnuma_share vnodes[NUMA_MAX_NODES];
@@ -41,9 +46,9 @@ int libxl__numa_describe(libxl__gc *gc, const libxl__numa_host *host,
 void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
                         numa_site *site);
 int libxl__numa_decide(libxl__gc *gc, numa_site *site);
-/* What is left of memkb, if a balloon has taken from all of a guest alike. */
-uint64_t libxl__numa_in_use_kb(const libxl_domain_build_info *info,
-                               uint64_t memkb);
+/* The least that a guest's balloon can have left of a part of this size. */
+uint64_t libxl__numa_least_kb(const libxl_domain_build_info *info,
+                              uint64_t memkb);
 /* Takes memkb out of left as Xen's allocator will, and adds it to taken_kb. */
 void libxl__numa_take(numa_host *left, uint64_t nodes, uint64_t memkb,
                       uint64_t taken_kb[NUMA_MAX_NODES]);
@@ -52,8 +57,13 @@ void libxl__numa_write_vnodes(libxl__gc *gc, const numa_site *site);
 /* Fewer of these nodes that would hold the request, or else 0. */
 uint64_t libxl__numa_fewer_nodes(libxl__gc *gc, const numa_host *view,
                                  numa_request request, uint64_t nodes);
-/* Warns if the config lists more nodes than the guest needs. */
-void libxl__numa_warn_of_striping(libxl__gc *gc, const numa_site *site);
+/* Its node, or -1 if that is unknown.  Fills in the address of a named one. */
+int libxl__numa_device_node(libxl__gc *gc, libxl_device_pci *pci);
+
+/*----- warn.c -----*/
+
+/* For a site that has been decided on. */
+void libxl__numa_warn_of_site(libxl__gc *gc, const numa_site *site);
 
 /*----- place.c -----*/
 
@@ -67,6 +77,7 @@ struct libxl__numa_placement {
     libxl__numa_placed_cb *callback;
     bool claims;
     int races_lost;
+    numa_guest *restored;       /* With the virtual nodes of its stream. */
 };
 
 /*----- reboot.c -----*/

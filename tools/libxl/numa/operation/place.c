@@ -58,7 +58,7 @@ static int occupy(libxl__gc *gc, libxl__numa_placement *p)
     if (!rc && (!site->asked.nodes || nodemap->size))
         rc = libxl__numa_set_nodes_early(gc, site->domid, nodemap->size
                                          ? libxl__numa_mask(nodemap)
-                                         : site->nodes);
+                                         : site->first_nodes);
     if (rc) return rc;
 
     rc = libxl__numa_refresh_host(gc, host, site->domid);
@@ -92,8 +92,9 @@ static void log_choice(libxl__gc *gc, const libxl__numa_placement *p)
         LOGD(DETAIL, site->domid, "NUMA placement: nodes %s, with %"PRIu32
              " cores and %"PRIu64" MiB free", nodes, site->choice.best.cores,
              site->choice.best.free_kb / KB_A_MIB);
-    else if (!p->dcs->build_state.restore && !request->last_nodes)
-        libxl__numa_warn_of_striping(gc, site);
+
+    if (!site->restoring)
+        libxl__numa_warn_of_site(gc, site);
 
     if (request->last_nodes && !request->nodes &&
         (site->nodes & p->wait.host->closed))
@@ -262,6 +263,10 @@ int libxl__numa_check_memory(libxl__gc *gc, libxl__domain_build_state *state)
         LOGD(WARN, p->site.domid, "Node memory is strict, but this hypervisor "
              "cannot say where the memory went");
 
+    rc = p->site.first_nodes == p->site.nodes ? 0 :
+         libxl__numa_set_nodes_early(gc, p->site.domid, p->site.nodes);
+    if (rc) return rc;
+
     rc = libxl__numa_read_guest(gc, p->wait.host, p->site.domid, &g);
     if (!rc && g->has_figures && p->site.no_fit)
         rc = follow_memory(gc, p, g);
@@ -269,7 +274,8 @@ int libxl__numa_check_memory(libxl__gc *gc, libxl__domain_build_state *state)
 
     /* Virtual nodes that libxl lays out may spill to each other's pnodes. */
     numa_for_each_part(part, g) {
-        home = wishes->auto_vnuma ? g->whole.nodes : part->nodes;
+        home = p->site.lays_out || !p->site.nr_vnodes ? g->whole.nodes
+                                                      : part->nodes;
         nodes |= home;
         fails |= libxl__numa_kb_outside(part, home) && may_be_strict(p) &&
                  (wishes->strict_vnodes >> (part - g->parts) & 1);

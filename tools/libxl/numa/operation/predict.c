@@ -88,9 +88,6 @@ int libxl_numa_predict(libxl_ctx *ctx, libxl_domain_config *d_config,
     rc = libxl__domain_config_setdefault(gc, d_config, INVALID_DOMID);
     if (rc) goto out;
 
-    rc = libxl__vnuma_check_pod(gc, INVALID_DOMID, &d_config->b_info);
-    if (rc) goto out;
-
     rc = libxl__numa_read_host(gc, &host);
     if (rc) goto out;
 
@@ -120,7 +117,7 @@ int libxl_numa_predict(libxl_ctx *ctx, libxl_domain_config *d_config,
     if (rc) goto out;
 
     libxl__numa_write_vnodes(gc, site);
-    libxl__numa_warn_of_striping(gc, site);
+    libxl__numa_warn_of_site(gc, site);
 
     home_kb = min(numa_free_kb(&site->view, site->nodes), request->memkb);
     prediction_r->need_memkb = request->memkb;

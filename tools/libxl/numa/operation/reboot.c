@@ -97,8 +97,14 @@ void libxl_domain_config_fill_vnodes(libxl_domain_config *d_config)
     for (i = 0; i < info->num_vnuma_nodes; i++)
         memkb += info->vnuma_nodes[i].memkb;
 
-    if (memkb)
-        info->target_memkb = info->max_memkb = memkb;
+    if (!memkb)
+        return;
+
+    /* Populate-on-demand does not work with an IOMMU. */
+    info->max_memkb = memkb;
+    if (info->target_memkb > memkb ||
+        d_config->c_info.passthrough > LIBXL_PASSTHROUGH_DISABLED)
+        info->target_memkb = memkb;
 }
 
 /*

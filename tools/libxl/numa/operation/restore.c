@@ -6,6 +6,9 @@
  * is the body of the LIBXC_CONTEXT record, and so comes just before the guest's
  * memory: Xen puts each page on the right node as it arrives.  An older libxl
  * ignores that body, whereas a new type of record in this place would crash it.
+ *
+ * Placement has by then claimed memory for the guest as a whole.  The record
+ * says how much each virtual node has, so the wait for memory is repeated.
  */
 
 #include "numa/operation/operation.h"
@@ -71,7 +74,7 @@ int libxl__vnuma_adopt(libxl__gc *gc, libxl_domain_config *d_config)
 
         /* If a strict one lacks memory, placement refuses the guest. */
         if (absent || (numa_take(view, NUMA_NODE(vnode->pnode),
-                                 libxl__numa_in_use_kb(info, vnode->memkb)) &&
+                                 libxl__numa_least_kb(info, vnode->memkb)) &&
                        !(strict >> i & 1))) {
             LOG(WARN, "This host %s node %"PRIu32": mapping the domain's "
                 "virtual nodes afresh", absent ? "has no" : "lacks memory on",
@@ -84,6 +87,7 @@ int libxl__vnuma_adopt(libxl__gc *gc, libxl_domain_config *d_config)
     return 0;
 }
 
+/* Without the pages of each virtual node, which are optional. */
 static uint64_t record_length(const libxl__sr_vnuma_hdr *hdr)
 {
     return sizeof(*hdr) + (uint64_t)hdr->nr_ranges * sizeof(xen_vmemrange_t) +
@@ -105,9 +109,13 @@ static numa_topology view_record(libxl__sr_vnuma_hdr *hdr)
 int libxl__vnodes_save(libxl__gc *gc, uint32_t domid, void **body_r,
                        uint32_t *length_r)
 {
+    uint64_t memkb[NUMA_MAX_NODES];
     libxl__sr_vnuma_hdr hdr;
     numa_topology *t, out;
-    int rc;
+    numa_homes homes;
+    uint32_t *pages;
+    uint64_t nodes;
+    int i, node, rc;
 
     *body_r = NULL;
     *length_r = 0;
@@ -115,9 +123,12 @@ int libxl__vnodes_save(libxl__gc *gc, uint32_t domid, void **body_r,
     rc = libxl__numa_read_topology(gc, domid, &t);
     if (rc || !t) return rc;
 
+    rc = libxl__numa_read_homes(gc, domid, &homes, &nodes);
+    if (rc) return rc;
+
     hdr = (libxl__sr_vnuma_hdr){ VNUMA_MAGIC, t->nr, t->nr_ranges,
                                  t->nr_vcpus };
-    *length_r = record_length(&hdr);
+    *length_r = record_length(&hdr) + homes.nr_pnodes * sizeof(*pages);
     *body_r = memcpy(libxl__zalloc(gc, *length_r), &hdr, sizeof(hdr));
 
     out = view_record(*body_r);
@@ -125,20 +136,31 @@ int libxl__vnodes_save(libxl__gc *gc, uint32_t domid, void **body_r,
     memcpy(out.distances, t->distances, t->nr * t->nr * sizeof(uint32_t));
     memcpy(out.of_vcpu, t->of_vcpu, t->nr_vcpus * sizeof(uint32_t));
 
-    return 0;
+    pages = out.of_vcpu + t->nr_vcpus;
+    for (i = 0; !rc && i < homes.nr_pnodes; i++) {
+        rc = libxl__numa_memkb(gc, domid, XEN_NUMA_SCOPE_VNODE_PAGES, i, memkb);
+        for (node = 0; node < NUMA_MAX_NODES; node++)
+            pages[i] += memkb[node] / KB_A_PAGE;
+    }
+
+    return rc;
 }
 
+/* pages_r[] stays as it is if the record lacks them. */
 static bool parse_record(libxl__sr_vnuma_hdr *hdr, uint32_t length,
-                         numa_topology *t)
+                         numa_topology *t, uint32_t pages_r[VNUMA_MAX_NODES])
 {
     bool valid = true;
     uint32_t i;
 
     if (length < sizeof(*hdr) || hdr->magic != VNUMA_MAGIC || !hdr->nr_vnodes ||
-        hdr->nr_vnodes > VNUMA_MAX_NODES || length != record_length(hdr))
+        hdr->nr_vnodes > VNUMA_MAX_NODES ||
+        (length != record_length(hdr) &&
+         length != record_length(hdr) + hdr->nr_vnodes * sizeof(*pages_r)))
         return false;
 
     *t = view_record(hdr);
+    memcpy(pages_r, t->of_vcpu + t->nr_vcpus, length - record_length(hdr));
     for (i = 0; i < t->nr_ranges; i++)
         valid &= t->ranges[i].nid < t->nr &&
                  t->ranges[i].end >= t->ranges[i].start;
@@ -149,98 +171,217 @@ static bool parse_record(libxl__sr_vnuma_hdr *hdr, uint32_t length,
 }
 
 /*
- * Placement has chosen nodes for the guest as a whole, without knowing the
- * sizes of its virtual nodes.  If those do not fit there, look further.
+ * Gives each part the memory that it had when the save began.  What else the
+ * guest may have by now is shared out by what the parts lacked.
  */
-static int choose_pnodes(libxl__gc *gc, libxl__numa_placement *p, numa_guest *g,
-                         numa_homes *homes)
+static void size_parts(const libxl_domain_build_info *info, numa_guest *g,
+                       const uint32_t *pages)
 {
-    libxl_domain_build_info *const info = &p->dcs->guest_config->b_info;
-    libxl__numa_host *const host = p->wait.host;
-    uint64_t memkb[NUMA_MAX_NODES] = { 0 }, lack_kb, further;
+    uint64_t size_kb[VNUMA_MAX_NODES] = { 0 }, lack_kb = 0;
+    uint64_t rest_kb = numa_less(info->target_memkb, info->video_memkb);
     const numa_topology *t = g->topology;
-    numa_homes others = { 0 };
-    const numa_host *view;
-    numa_host *left;
-    int i, rc;
+    int i;
 
     for (i = 0; i < t->nr_ranges; i++)
-        g->parts[t->ranges[i].nid].memkb += libxl__numa_in_use_kb(
-            info, (t->ranges[i].end - t->ranges[i].start) / 1024);
+        size_kb[t->ranges[i].nid] += (t->ranges[i].end - t->ranges[i].start) /
+                                     1024;
 
-    rc = libxl__numa_refresh_host(gc, host, g->domid);
-    if (rc) return rc;
-
-    view = libxl__numa_view(gc, host, g->info.cpupool, libxl__numa_hard(info),
-                            g->domid);
-    lack_kb = libxl__numa_map(gc, view, g, g->whole.nodes, true, homes);
-
-    if (!p->site.asked.nodes) {
-        further = g->whole.nodes | (p->site.wishes.auto_nodes & ~host->closed);
-        if (libxl__numa_map(gc, view, g, further, true, &others) < lack_kb)
-            *homes = others;
-
-        homes->nodes = libxl__numa_pnodes(homes);
-        libxl__numa_bitmap(gc, homes->nodes, &info->nodemap);
+    for (i = 0; i < t->nr; i++) {
+        g->parts[i].memkb = min(size_kb[i], (uint64_t)pages[i] * KB_A_PAGE);
+        rest_kb = numa_less(rest_kb, g->parts[i].memkb);
+        lack_kb += size_kb[i] - g->parts[i].memkb;
     }
 
-    *GCNEW(left) = *view;
-    for (i = 0; i < t->nr; i++)
-        libxl__numa_take(left, NUMA_NODE(homes->pnodes[i]), g->parts[i].memkb,
-                         memkb);
-
-    return p->claims ? libxl__numa_stake(gc, g->domid, memkb,
-                                         NUMA_BUILD_CLAIM_S) : 0;
+    for (i = 0; lack_kb && i < t->nr; i++)
+        g->parts[i].memkb += (double)(size_kb[i] - g->parts[i].memkb) *
+                             min(rest_kb, lack_kb) / lack_kb;
 }
 
-int libxl__vnodes_restore(libxl__domain_create_state *dcs, void *body,
-                          uint32_t length)
+/* Placement has mapped the virtual nodes if the config lists them. */
+static numa_homes homes_in_config(const libxl_domain_build_info *info,
+                                  const numa_guest *g)
+{
+    numa_homes homes = { g->homes.nodes, g->nr_parts };
+    int i;
+
+    for (i = 0; i < info->num_vnuma_nodes; i++)
+        homes.pnodes[i] = info->vnuma_nodes[i].pnode;
+
+    return homes;
+}
+
+static uint64_t lack_of(numa_host left, const numa_guest *g,
+                        const numa_homes *homes)
+{
+    uint64_t lack_kb = 0;
+    int i;
+
+    for (i = 0; i < g->nr_parts; i++)
+        lack_kb += numa_take(&left, NUMA_NODE(homes->pnodes[i]),
+                             g->parts[i].memkb);
+
+    return lack_kb;
+}
+
+/* If the virtual nodes do not fit where placement would have them, look on. */
+static numa_homes choose_pnodes(libxl__gc *gc, const libxl__numa_placement *p,
+                                const numa_host *view)
+{
+    const numa_site *site = &p->site;
+    const libxl_domain_build_info *info = &site->d_config->b_info;
+    const bool named = info->num_vnuma_nodes && !site->lacks_pnodes;
+    const numa_guest *g = p->restored;
+    numa_homes homes = homes_in_config(info, g), others = { homes.nodes };
+    uint64_t further = site->nodes;
+    numa_request request = site->request;
+    numa_choice *choice;
+
+    if (!info->num_vnuma_nodes) {
+        request.whole = true;
+        request.striped = false;
+        GCNEW(choice);
+        if (!request.nodes)
+            numa_choose(view, &request, choice);
+
+        homes = others;
+        libxl__numa_map(gc, view, g, choice->best.nodes ?: site->nodes, true,
+                        &homes);
+    }
+
+    if (named && site->wishes.strict_vnodes)
+        return homes;
+
+    if (site->wishes.by_hand)
+        further = g->whole.nodes;
+    else if (named || !request.nodes)
+        further |= view->eligible & ~p->wait.host->closed;
+
+    return libxl__numa_map(gc, view, g, further, true, &others) <
+           lack_of(*view, g, &homes) ? others : homes;
+}
+
+static void look(libxl__gc *gc, numa_wait *wait, const numa_host **view_r,
+                 const numa_request **request_r)
+{
+    libxl__numa_placement *p = CONTAINER_OF(wait, *p, wait);
+    numa_request *request;
+    numa_homes homes;
+    int i;
+
+    libxl__numa_survey(gc, wait->host, &p->site);
+    *view_r = &p->site.view;
+    *request_r = GCNEW(request);
+
+    homes = choose_pnodes(gc, p,
+                          libxl__numa_with_spare(gc, wait->host, *view_r));
+    request->nodes = libxl__numa_pnodes(&homes);
+    for (i = 0; i < homes.nr_pnodes; i++) {
+        request->memkb += p->restored->parts[i].memkb;
+        request->exact_kb[homes.pnodes[i]] += p->restored->parts[i].memkb;
+    }
+}
+
+static int settle(libxl__gc *gc, numa_wait *wait)
+{
+    libxl__numa_placement *p = CONTAINER_OF(wait, *p, wait);
+    numa_site *site = &p->site;
+    libxl_domain_build_info *info = &site->d_config->b_info;
+    numa_homes homes = choose_pnodes(gc, p, &site->view);
+    const numa_homes listed = homes_in_config(info, p->restored);
+    uint64_t memkb[NUMA_MAX_NODES] = { 0 };
+    int i, rc;
+
+    if (info->num_vnuma_nodes && !site->lacks_pnodes &&
+        !libxl__numa_same_pnodes(&homes, &listed))
+        LOGD(WARN, site->domid, "The pnodes lack the memory: mapping the "
+             "domain's virtual nodes afresh");
+
+    if (site->wishes.strict && p->claims &&
+        lack_of(site->view, p->restored, &homes) > LARGE_PAGE_KB) {
+        LOGD(ERROR, site->domid, "Node memory is strict, but the virtual nodes "
+             "do not fit on node(s) %s%s",
+             libxl__numa_text(gc, libxl__numa_pnodes(&homes)),
+             wait->loan.limit);
+        return ERROR_NOMEM;
+    }
+
+    site->first_nodes = site->nodes = libxl__numa_pnodes(&homes);
+    if (!site->asked.nodes) {
+        homes.nodes = site->nodes;
+        libxl__numa_bitmap(gc, homes.nodes, &info->nodemap);
+    }
+
+    for (i = 0; i < homes.nr_pnodes; i++)
+        libxl__numa_take(&site->view, NUMA_NODE(homes.pnodes[i]),
+                         p->restored->parts[i].memkb, memkb);
+
+    rc = p->claims ? libxl__numa_stake(gc, site->domid, memkb,
+                                       NUMA_BUILD_CLAIM_S) : 0;
+    if (rc) return rc;
+
+    return libxl__numa_apply_homes(gc, wait->host, p->restored, &homes);
+}
+
+void libxl__vnodes_restore(libxl__egc *egc, libxl__domain_create_state *dcs,
+                           const void *body, uint32_t length,
+                           libxl__numa_placed_cb *callback)
 {
     STATE_AO_GC(dcs->ao);
     const libxl_domain_build_info *info = &dcs->guest_config->b_info;
     libxl__numa_placement *p = dcs->build_state.numa_placement;
     libxl__numa_host *host = p ? p->wait.host : NULL;
     const uint32_t domid = dcs->guest_domid;
-    numa_topology t;
+    uint32_t pages[VNUMA_MAX_NODES] = { 0 };
     numa_homes homes;
+    numa_topology *t;
     numa_guest *g;
-    int i, rc;
+    int rc = 0;
 
-    if (!parse_record(body, length, &t)) {
+    if (!length) goto out;
+
+    if (!parse_record(memcpy(libxl__malloc(gc, length), body, length), length,
+                      GCNEW(t), pages)) {
         LOGD(ERROR, domid, "The stream's virtual topology is damaged");
-        return ERROR_FAIL;
+        rc = ERROR_FAIL;
+        goto out;
     }
 
-    if (t.nr_vcpus != info->max_vcpus ||
-        (info->num_vnuma_nodes && info->num_vnuma_nodes != t.nr)) {
+    if (t->nr_vcpus != info->max_vcpus ||
+        (info->num_vnuma_nodes && info->num_vnuma_nodes != t->nr)) {
         LOGD(ERROR, domid, "The guest was saved with %"PRIu32" virtual nodes "
-             "and %"PRIu32" vcpus, but its config has %d and %d", t.nr,
-             t.nr_vcpus, info->num_vnuma_nodes, info->max_vcpus);
-        return ERROR_VNUMA_CONFIG_INVALID;
+             "and %"PRIu32" vcpus, but its config has %d and %d", t->nr,
+             t->nr_vcpus, info->num_vnuma_nodes, info->max_vcpus);
+        rc = ERROR_VNUMA_CONFIG_INVALID;
+        goto out;
     }
 
     rc = host ? 0 : libxl__numa_read_host(gc, &host);
-    if (rc) return rc;
+    if (rc) goto out;
 
     rc = libxl__numa_read_guest(gc, host, domid, &g);
-    if (rc) return rc;
+    if (rc) goto out;
 
     g->wishes.own_soft = info->num_vcpu_soft_affinity;
-    libxl__numa_divide(gc, g, &t);
-    homes = (numa_homes){ g->homes.nodes };
+    libxl__numa_divide(gc, g, t);
+    size_parts(info, g, pages);
+    dcs->build_state.homed_vnodes = true;
 
-    if (p && !info->num_vnuma_nodes) {
-        rc = choose_pnodes(gc, p, g, &homes);
-        if (rc) return rc;
-    } else {
-        /* Placement has mapped and claimed them, or the host has one node. */
-        homes.nr_pnodes = t.nr;
-        for (i = 0; i < info->num_vnuma_nodes; i++)
-            homes.pnodes[i] = info->vnuma_nodes[i].pnode;
+    if (p) {
+        p->restored = g;
+        p->callback = callback;
+        p->wait.needs_load = false;
+        p->wait.look = look;
+        p->wait.settle = settle;
+        libxl__numa_wait(egc, &p->wait);
+        return;
     }
 
-    dcs->build_state.homed_vnodes = true;
-    return libxl__numa_apply_homes(gc, host, g, &homes);
+    /* The host has one node. */
+    homes = homes_in_config(info, g);
+    rc = libxl__numa_apply_homes(gc, host, g, &homes);
+
+ out:
+    callback(egc, dcs, rc);
 }
 
 /*

@@ -40,24 +40,31 @@ static uint64_t derived_nodes(const libxl__numa_host *host,
     return preferred ?: allowed ?: NUMA_ALL_NODES;
 }
 
+int libxl__numa_device_node(libxl__gc *gc, libxl_device_pci *pci)
+{
+    physdev_pci_device_t dev;
+    uint32_t node;
+
+    if (pci->name && libxl__pci_name2bdf(gc, pci))
+        return -1;
+
+    dev = (physdev_pci_device_t){ pci->domain, pci->bus,
+                                  PCI_DEVFN(pci->dev, pci->func) };
+    return !xc_pcitopoinfo(CTX->xch, 1, &dev, &node) && node < NUMA_MAX_NODES
+           ? node : -1;
+}
+
 /* Skips a device that cannot be found: assigning it will report the error. */
 static uint64_t device_nodes(libxl__gc *gc, const libxl_domain_config *d_config)
 {
     uint64_t nodes = 0;
-    int i;
+    int i, node;
 
     for (i = 0; i < d_config->num_pcidevs; i++) {
         libxl_device_pci pci = d_config->pcidevs[i];
-        physdev_pci_device_t dev;
-        uint32_t node;
 
-        if (pci.name && libxl__pci_name2bdf(gc, &pci))
-            continue;
-
-        dev = (physdev_pci_device_t){ pci.domain, pci.bus,
-                                      PCI_DEVFN(pci.dev, pci.func) };
-        if (!xc_pcitopoinfo(CTX->xch, 1, &dev, &node) && node < NUMA_MAX_NODES)
-            nodes |= NUMA_NODE(node);
+        node = libxl__numa_device_node(gc, &pci);
+        nodes |= node < 0 ? 0 : NUMA_NODE(node);
     }
 
     return nodes;
@@ -71,10 +78,37 @@ static bool is_automatic(const libxl_domain_build_info *info)
            (!info->num_vcpu_hard_affinity || libxl__numa_hard(info));
 }
 
-uint64_t libxl__numa_in_use_kb(const libxl_domain_build_info *info,
-                               uint64_t memkb)
+uint64_t libxl__numa_least_kb(const libxl_domain_build_info *info,
+                              uint64_t memkb)
 {
+    return numa_less(memkb, numa_less(info->max_memkb, info->target_memkb));
+}
+
+/* How much memory to count on for a virtual node of this size. */
+static uint64_t vnode_kb(const numa_site *site, uint64_t memkb)
+{
+    const libxl_domain_build_info *info = &site->d_config->b_info;
+
+    /* The stream will say how much more it has. */
+    if (site->restoring)
+        return libxl__numa_least_kb(info, memkb);
+
     return (double)memkb * info->target_memkb / info->max_memkb;
+}
+
+/* Stock Xen cannot let virtual nodes spill, so they are not its default. */
+static bool wants_vnuma(libxl__gc *gc, const libxl__numa_host *host,
+                        const numa_site *site)
+{
+    const libxl_domain_build_info *info = &site->d_config->b_info;
+
+    if (site->wishes.vnuma != NUMA_VNUMA_DEFAULT)
+        return site->wishes.vnuma == NUMA_VNUMA_AUTO;
+
+    /* A full nodemap asks for no placement and no preference. */
+    return !CTX->no_default_vnuma && host->has_figures &&
+           !info->num_vnuma_nodes &&
+           libxl_bitmap_count_set(&info->nodemap) < libxl_get_max_nodes(CTX);
 }
 
 int libxl__numa_describe(libxl__gc *gc, const libxl__numa_host *host,
@@ -82,29 +116,33 @@ int libxl__numa_describe(libxl__gc *gc, const libxl__numa_host *host,
                          bool restoring, numa_site *site)
 {
     libxl_domain_build_info *info = &d_config->b_info;
-    const char *against = libxl__numa_against_vnuma(d_config);
     numa_request *asked = &site->asked;
     int i;
 
     site->d_config = d_config;
     site->domid = domid;
+    site->restoring = restoring;
     site->wishes = libxl__numa_wishes(d_config);
     site->lacks_pnodes = info->num_vnuma_nodes &&
                          !libxl__vnuma_names_pnodes(info);
-    site->lays_out = site->wishes.auto_vnuma && !restoring && !against;
-    if (site->wishes.auto_vnuma && !restoring && against)
-        LOGD(INFO, domid, "Leaving out vnuma=\"auto\", which cannot work with "
-             "%s", against);
+    if (!restoring && wants_vnuma(gc, host, site)) {
+        site->against_vnuma = libxl__numa_against_vnuma(d_config);
+
+        /* hvmloader could no longer move memory to make room for the BARs. */
+        if (site->wishes.vnuma == NUMA_VNUMA_DEFAULT && d_config->num_pcidevs &&
+            info->type == LIBXL_DOMAIN_TYPE_HVM && info->device_model_version ==
+            LIBXL_DEVICE_MODEL_VERSION_QEMU_XEN_TRADITIONAL)
+            site->against_vnuma = "pci= and qemu-xen-traditional";
+
+        site->may_lay_out = !site->against_vnuma;
+    }
 
     asked->vcpus = min(libxl_bitmap_count_set(&info->avail_vcpus),
                        info->max_vcpus) ?: 1;
     asked->devices = device_nodes(gc, d_config);
     asked->barred = ~site->wishes.auto_nodes;
-    /* Virtual nodes must not spill, and a stream may bring some. */
-    asked->whole = site->wishes.strict || site->lacks_pnodes ||
-                   site->lays_out ||
-                   (restoring && site->wishes.auto_vnuma &&
-                    info->type != LIBXL_DOMAIN_TYPE_PV);
+    asked->striped = !site->may_lay_out && !info->num_vnuma_nodes;
+    asked->whole = site->wishes.strict || site->lacks_pnodes;
 
     for (i = 0; i < info->num_vnuma_nodes && !site->lacks_pnodes; i++) {
         const libxl_vnode_info *vnode = &info->vnuma_nodes[i];
@@ -114,8 +152,7 @@ int libxl__numa_describe(libxl__gc *gc, const libxl__numa_host *host,
             return ERROR_VNUMA_CONFIG_INVALID;
         }
         asked->nodes |= NUMA_NODE(vnode->pnode);
-        asked->exact_kb[vnode->pnode] += libxl__numa_in_use_kb(info,
-                                                               vnode->memkb);
+        asked->exact_kb[vnode->pnode] += vnode_kb(site, vnode->memkb);
     }
 
     if (info->num_vnuma_nodes > VNUMA_MAX_NODES) {
@@ -139,7 +176,7 @@ static int lay_out(const numa_site *site, const numa_host *view, uint64_t nodes,
     const libxl_domain_build_info *info = &site->d_config->b_info;
     vnuma_guest guest = {
         .memkb = info->max_memkb,
-        .need_kb = max(site->request.memkb, info->max_memkb),
+        .need_kb = site->request.memkb,
         .first_kb = info->video_memkb + LARGE_PAGE_KB,
         .vcpus = 1,
         .max_vcpus = info->max_vcpus,
@@ -173,8 +210,17 @@ void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
     numa_limit(possible, request, host->closed);
     site->view.eligible = possible->eligible;
 
+    /* By default, a list of more nodes than the guest needs stripes it. */
+    site->lays_out = site->may_lay_out &&
+        (site->wishes.vnuma == NUMA_VNUMA_AUTO || !request->nodes ||
+         !libxl__numa_fewer_nodes(gc, possible, *request, request->nodes));
     if (!site->lays_out)
         return;
+
+    /* Virtual nodes should not spill, but that is no reason to fail. */
+    site->may_spill = !request->whole;
+    request->whole |= numa_free_kb(possible, request->nodes ?:
+                                   possible->eligible) >= request->memkb;
 
     /*
      * Without these, the layout would follow what dom0 happens to leave free.
@@ -203,7 +249,7 @@ static void list_vnodes(libxl__gc *gc, numa_site *site)
         const libxl_vnode_info *vnode = &info->vnuma_nodes[i];
 
         parts[i].pnode = site->lacks_pnodes ? -1 : vnode->pnode;
-        parts[i].memkb = libxl__numa_in_use_kb(info, vnode->memkb);
+        parts[i].memkb = vnode_kb(site, vnode->memkb);
         parts[i].vcpus = libxl_bitmap_count_set(&vnode->vcpus);
         parts[i].allowed = nodes;
         for (j = 0; j < nr && j < vnode->num_distances; j++)
@@ -215,7 +261,7 @@ static void list_vnodes(libxl__gc *gc, numa_site *site)
 
     for (site->nodes = i = 0; i < nr; i++) {
         site->vnodes[i] = (vnuma_share){ parts[i].pnode,
-                                         .memkb = parts[i].memkb };
+                                         .memkb = info->vnuma_nodes[i].memkb };
         site->nodes |= NUMA_NODE(parts[i].pnode);
     }
 }
@@ -258,7 +304,8 @@ static const char *refusal(libxl__gc *gc, const numa_site *site)
 
         if (site->wishes.strict_vnodes >> i & 1)
             why = strict_lack(gc, site, NUMA_NODE(vnode->pnode),
-                              strict_kb[vnode->pnode] += vnode->memkb);
+                              strict_kb[vnode->pnode] +=
+                              vnode_kb(site, vnode->memkb));
     }
 
     /* Xen knows nothing of closed nodes, and would spill to them. */
@@ -294,6 +341,11 @@ static int choose(libxl__gc *gc, numa_site *site)
             "affinity have no CPU on the nodes that it is limited to");
 
     numa_choose(view, &site->request, &site->choice);
+    if (!site->choice.best.nodes && site->may_spill) {
+        smaller.whole = site->request.whole = false;
+        numa_choose(view, &site->request, &site->choice);
+    }
+
     site->nodes = site->choice.best.nodes;
     site->no_fit = !site->nodes;
     if (site->nodes || !cores)
@@ -343,21 +395,29 @@ int libxl__numa_decide(libxl__gc *gc, numa_site *site)
         i = lay_out(site, &site->view, site->nodes, site->vnodes);
         site->nr_vnodes = i > 1 ? i : 0;
         if (!i)
-            LOGD(WARN, site->domid, "Leaving out vnuma=\"auto\": the domain "
+            LOGD(WARN, site->domid, "The domain gets no virtual nodes, as it "
                  "cannot be shared out over nodes %s",
                  libxl__numa_text(gc, site->nodes & site->view.eligible));
     }
 
     site->refusal = refusal(gc, site);
 
+    /* Xen would stripe over nodes without CPUs too, but can spill to them. */
+    site->first_nodes = numa_with_cores(&site->view, site->nodes);
+    if (site->request.nodes || site->nr_vnodes || !site->first_nodes ||
+        numa_spills_to(&site->view, site->first_nodes, rest_kb, ~site->nodes))
+        site->first_nodes = site->nodes;
+
     *GCNEW(left) = site->view;
     memset(site->take_kb, 0, sizeof(site->take_kb));
     for (i = 0; i < site->nr_vnodes; i++) {
-        libxl__numa_take(left, NUMA_NODE(site->vnodes[i].pnode),
-                         site->vnodes[i].memkb, site->take_kb);
-        rest_kb = numa_less(rest_kb, site->vnodes[i].memkb);
+        const uint64_t memkb = vnode_kb(site, site->vnodes[i].memkb);
+
+        libxl__numa_take(left, NUMA_NODE(site->vnodes[i].pnode), memkb,
+                         site->take_kb);
+        rest_kb = numa_less(rest_kb, memkb);
     }
-    libxl__numa_take(left, site->nodes, rest_kb, site->take_kb);
+    libxl__numa_take(left, site->first_nodes, rest_kb, site->take_kb);
 
     return 0;
 }
@@ -384,6 +444,7 @@ void libxl__numa_write_vnodes(libxl__gc *gc, const numa_site *site)
     if (site->lays_out && nr) {
         info->vnuma_nodes = libxl__calloc(NOGC, nr, sizeof(*info->vnuma_nodes));
         info->num_vnuma_nodes = nr;
+        libxl__numa_wish_auto_vnuma(gc, site->d_config);
     }
 
     for (i = 0; i < nr; i++) {
@@ -423,28 +484,6 @@ uint64_t libxl__numa_fewer_nodes(libxl__gc *gc, const numa_host *view,
 
     return numa_weight(choice->best.nodes) < numa_weight(nodes)
            ? choice->best.nodes : 0;
-}
-
-void libxl__numa_warn_of_striping(libxl__gc *gc, const numa_site *site)
-{
-    const libxl_domain_build_info *info = &site->d_config->b_info;
-    const uint64_t nodes = site->asked.nodes;
-    uint64_t fewer;
-
-    /* vNUMA, or an affinity for each vcpu, shows that the list is meant. */
-    if (libxl__numa_mask(&info->nodemap) != nodes || site->nr_vnodes ||
-        info->num_vcpu_soft_affinity ||
-        (info->num_vcpu_hard_affinity && !libxl__numa_hard(info)))
-        return;
-
-    fewer = libxl__numa_fewer_nodes(gc, &site->view, site->request, nodes);
-    if (fewer)
-        LOGD(WARN, site->domid,
-             "Striping the memory over nodes %s leaves about "
-             "1/%d of it local, and node(s) %s could hold the domain.  To have "
-             "placement choose among the nodes, start the list with \"auto,\"",
-             libxl__numa_text(gc, nodes), numa_weight(nodes),
-             libxl__numa_text(gc, fewer));
 }
 
 /*

@@ -8,6 +8,9 @@
  * Xen stripes memory evenly over a home, and spills what does not fit there to
  * the nearest other nodes.  So a domain that is a little too large for one node
  * has more of its memory local with that node as its home than with two nodes.
+ * For the same reason, a thread for each vcpu is enough if the memory would be
+ * striped.  Xen then lends the domain idle cores of other nodes, so that at
+ * most half of its vcpus are remote, and only while they are all busy.
  */
 
 #include <string.h>
@@ -89,8 +92,18 @@ uint64_t numa_take(numa_host *host, uint64_t nodes, uint64_t memkb)
     return memkb;
 }
 
-static uint32_t distance_from(const numa_host *host, uint64_t nodes,
-                              unsigned int to)
+uint64_t numa_with_cores(const numa_host *host, uint64_t nodes)
+{
+    uint64_t with = 0;
+    unsigned int node;
+
+    for_each_set_node(node, nodes)
+        with |= host->node[node].cores ? NUMA_NODE(node) : 0;
+
+    return with;
+}
+
+uint32_t numa_distance(const numa_host *host, uint64_t nodes, unsigned int to)
 {
     uint32_t least = NUMA_UNREACHABLE;
     unsigned int from;
@@ -119,7 +132,7 @@ static unsigned int list_neighbours(const numa_host *host, uint64_t nodes,
         if (!host->node[node].free_kb || (nodes & NUMA_NODE(node)))
             continue;
 
-        new.distance = distance_from(host, nodes, node);
+        new.distance = numa_distance(host, nodes, node);
         for (i = nr++; i && list[i - 1].distance > new.distance; i--)
             list[i] = list[i - 1];
         list[i] = new;
@@ -169,14 +182,11 @@ uint64_t numa_present(const numa_host *host)
 
 void numa_limit(numa_host *host, numa_request *request, uint64_t closed)
 {
-    uint64_t present = numa_present(host), reach = 0, out;
-    unsigned int node;
+    uint64_t present = numa_present(host), out;
+    uint64_t reach = numa_with_cores(host, host->eligible);
 
     if (request->nodes)
         return;
-
-    numa_for_each_node(node, host->eligible)
-        reach |= host->node[node].cores ? NUMA_NODE(node) : 0;
 
     out = numa_unless_all(reach, request->barred & present);
     closed = numa_unless_all(reach, closed & present);
@@ -271,6 +281,33 @@ static uint32_t spread_of(const numa_request *request, const numa_set *set)
     return spread < NUMA_MAX_NODES ? spread : NUMA_MAX_NODES;
 }
 
+/*
+ * Has the set a node without CPUs, such as CXL memory, and not a nearer one
+ * with CPUs that could hold a noticeable part of the domain?
+ */
+static bool skips_nearer(const numa_host *host, const numa_request *request,
+                         uint64_t nodes)
+{
+    uint64_t with_cores = numa_with_cores(host, nodes);
+    uint64_t left = nodes & ~with_cores;
+    uint32_t furthest = 0;
+    unsigned int node;
+
+    for_each_set_node(node, left) {
+        if (numa_distance(host, with_cores, node) > furthest)
+            furthest = numa_distance(host, with_cores, node);
+    }
+
+    left = furthest ? numa_with_cores(host, host->eligible & ~nodes) : 0;
+    for_each_set_node(node, left) {
+        if (host->node[node].free_kb > request->memkb / 64 &&
+            numa_distance(host, with_cores, node) < furthest)
+            return true;
+    }
+
+    return false;
+}
+
 static void rate(const numa_host *host, const numa_request *request,
                  numa_set *set)
 {
@@ -279,11 +316,12 @@ static void rate(const numa_host *host, const numa_request *request,
 
     set->spread = spread_of(request, set);
     set->out_of_reach = set->diameter == NUMA_UNREACHABLE;
+    set->skips_nearer = skips_nearer(host, request, set->nodes);
     if (set->free_kb < request->memkb)
         rate_spill(host, request->memkb, set);
 
     for_each_set_node(node, devices)
-        set->device_distance += distance_from(host, set->nodes, node);
+        set->device_distance += numa_distance(host, set->nodes, node);
 }
 
 numa_set numa_rate(const numa_host *host, const numa_request *request,
@@ -301,14 +339,16 @@ numa_set numa_rate(const numa_host *host, const numa_request *request,
 
 static uint32_t cores_needed(const numa_host *host, const numa_request *request)
 {
-    uint32_t cores = 0;
+    uint32_t cores = 0, most = request->vcpus;
     unsigned int node;
 
     numa_for_each_node(node, host->eligible)
         cores += host->node[node].cores;
 
-    if (cores > request->vcpus)
-        cores = request->vcpus;
+    if (request->striped && host->has_siblings)
+        most = (most + 1) / 2;
+    if (cores > most)
+        cores = most;
 
     return cores ?: 1;
 }
@@ -342,6 +382,7 @@ numa_flaw numa_worse(const numa_request *request, const numa_set *a,
         return (of_a) > (of_b) ? (flaw) : NUMA_NO_WORSE
 
     LESS_IS_BETTER(a->out_of_reach, b->out_of_reach, NUMA_OUT_OF_REACH);
+    LESS_IS_BETTER(a->skips_nearer, b->skips_nearer, NUMA_FURTHER_APART);
     LESS_IS_BETTER(a->spread, b->spread,
                    a->spill ? NUMA_SHORT_OF_MEMORY : NUMA_MORE_NODES);
     LESS_IS_BETTER(a->spill, b->spill, NUMA_SHORT_OF_MEMORY);
@@ -382,7 +423,8 @@ struct search {
 /* Has the set enough memory and cores?  More nodes would only make it worse. */
 static bool is_enough(const struct search *s, const numa_set *set)
 {
-    return set->free_kb >= s->request->memkb && set->cores >= s->cores;
+    return set->free_kb >= s->request->memkb && set->cores >= s->cores &&
+           !skips_nearer(s->host, s->request, set->nodes);
 }
 
 static void keep_better(const struct search *s, numa_set *kept,

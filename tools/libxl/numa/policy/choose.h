@@ -18,6 +18,7 @@ typedef struct {
         uint64_t busy;          /* Recent CPU use of vcpus that prefer it. */
     } node[NUMA_MAX_NODES];
     uint8_t distance[NUMA_MAX_NODES][NUMA_MAX_NODES];
+    bool has_siblings;          /* The domain may use 2 threads of each core. */
 } numa_host;
 
 typedef struct {
@@ -41,12 +42,14 @@ typedef struct {
     uint32_t spill;
     uint32_t device_distance;
     bool out_of_reach;
+    bool skips_nearer;          /* See skips_nearer(). */
 } numa_set;
 
 typedef struct {
     uint64_t memkb;
     uint32_t vcpus;             /* Online. */
     bool whole;                 /* No memory may spill out of the set. */
+    bool striped;               /* It has no virtual nodes. */
     uint64_t devices;           /* The nodes of its PCI devices. */
     uint64_t nodes;             /* The given nodes, or 0 to have them chosen. */
     /* vNUMA: the memory that must be on each node. */
@@ -87,6 +90,10 @@ void numa_add_load(numa_host *host, const numa_domain *domain, int sign);
 /* The nodes that the host has, eligible or not. */
 uint64_t numa_present(const numa_host *host);
 uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
+/* Those of the nodes that have a core for the domain. */
+uint64_t numa_with_cores(const numa_host *host, uint64_t nodes);
+/* The distance to a node from the nearest of these. */
+uint32_t numa_distance(const numa_host *host, uint64_t nodes, unsigned int to);
 /*
  * Takes memkb from the nodes' free memory, evenly, as Xen does.  Returns how
  * much of memkb the nodes could not supply.

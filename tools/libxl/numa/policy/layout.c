@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /*
  * A guest is fastest if each vcpu has a core, and as much memory beside it as
- * every other vcpu.  So a new guest's vcpus are shared out by the nodes' cores,
- * and its memory by the vcpus.  Where a node lacks the memory for its share,
- * vcpus go with the memory to other nodes, as far as those have the cores.
+ * every other vcpu.  Databases expect nodes with equal numbers of vcpus.  So a
+ * new guest's vcpus are shared out equally, as far as the nodes have cores, and
+ * its memory by the vcpus.  Only if a node lacks much of the memory for its
+ * share do vcpus go with the memory to other nodes.
  */
 
 #include <stdlib.h>
@@ -64,25 +65,48 @@ static uint64_t share_out(uint64_t total, const by_node weights,
     return total;
 }
 
-/* Shares out memory by weights[], as far as the nodes have it free. */
+/*
+ * Shares out memory by weights[], as far as the nodes have it free.  Nodes
+ * without cores get only what the others cannot hold.
+ */
 static void share_memory(uint64_t units, const by_node weights,
-                         const by_node room, by_node shares)
+                         const by_node cores, const by_node room,
+                         by_node shares)
 {
     memset(shares, 0, sizeof(by_node));
 
     units = share_out(units, weights, room, shares);
+    units = share_out(units, cores, room, shares);
     units = share_out(units, room, room, shares);
     /* Xen takes this from other nodes. */
     share_out(units, weights, NULL, shares);
 }
 
-/* Adds vcpus to shares[] by the nodes' memory, as far as they have cores. */
-static void share_vcpus(uint64_t vcpus, const by_node memory,
+/* Adds vcpus to shares[] by weights[], as far as the nodes have cores. */
+static void share_vcpus(uint64_t vcpus, const by_node weights,
                         const by_node cores, by_node shares)
 {
-    vcpus = share_out(vcpus, memory, cores, shares);
+    vcpus = share_out(vcpus, weights, cores, shares);
     vcpus = share_out(vcpus, cores, cores, shares);
     share_out(vcpus, cores, NULL, shares);
+}
+
+/* Has each node room for two thirds of its vcpus' share of the memory? */
+static bool has_room(const by_node room, const by_node memory,
+                     const by_node cores, const by_node online, uint64_t vcpus)
+{
+    uint64_t units = 0;
+    int node;
+
+    for_each_node(node)
+        units += cores[node] ? memory[node] : 0;
+
+    for_each_node(node) {
+        if (3 * room[node] * vcpus < 2 * units * online[node])
+            return false;
+    }
+
+    return true;
 }
 
 size_t vnuma_lay_out(const numa_host *host, uint64_t nodes,
@@ -90,6 +114,8 @@ size_t vnuma_lay_out(const numa_host *host, uint64_t nodes,
                      vnuma_share shares_r[NUMA_MAX_NODES])
 {
     by_node cores = { 0 }, room = { 0 }, memory, online = { 0 }, all;
+    by_node equally = { 0 };
+    const uint64_t *weights = equally;
     uint64_t units = guest->memkb / UNIT_KB;
     size_t nr = 0, first, last;
     vnuma_share moved;
@@ -97,15 +123,22 @@ size_t vnuma_lay_out(const numa_host *host, uint64_t nodes,
 
     numa_for_each_node(node, nodes) {
         cores[node] = host->node[node].cores;
+        equally[node] = !!cores[node];
         room[node] = host->node[node].free_kb / UNIT_KB * guest->memkb /
                      guest->need_kb;
     }
 
-    share_memory(units, cores, room, memory);
-    share_vcpus(guest->vcpus, memory, cores, online);
+    share_memory(units, cores, cores, room, memory);
+    share_vcpus(guest->vcpus, weights, cores, online);
+    if (!has_room(room, memory, cores, online, guest->vcpus)) {
+        weights = memory;
+        memset(online, 0, sizeof(online));
+        share_vcpus(guest->vcpus, weights, cores, online);
+    }
+
     memcpy(all, online, sizeof(all));
-    share_vcpus(guest->max_vcpus - guest->vcpus, memory, cores, all);
-    share_memory(units, online, room, memory);
+    share_vcpus(guest->max_vcpus - guest->vcpus, weights, cores, all);
+    share_memory(units, online, cores, room, memory);
 
     numa_for_each_node(node, nodes) {
         if (all[node] || memory[node])
@@ -247,6 +280,49 @@ uint64_t vnuma_map(const numa_host *host, uint64_t nodes, bool spread,
     }
 
     return m.lack_kb;
+}
+
+#define MOST_APIC_ID 254
+#define MOST_CORES   64 /* Intel's CPUID would show any more as threads. */
+
+unsigned int vnuma_apic_ids(const uint8_t *vnode_of, size_t nr_vcpus,
+                            uint8_t *ids_r)
+{
+    uint32_t socket[VNUMA_MAX_NODES], count[VNUMA_MAX_NODES] = { 0 };
+    uint32_t sockets = 0, most = 0, bits, step, id;
+    size_t i;
+
+    for (i = 0; i < nr_vcpus; i++) {
+        if (!count[vnode_of[i]]++)
+            socket[vnode_of[i]] = sockets++;
+        if (count[vnode_of[i]] > most)
+            most = count[vnode_of[i]];
+    }
+
+    if (sockets < 2 || most > MOST_CORES)
+        return 0;
+
+    /*
+     * Even IDs come first.  They are often those that Xen gives by default, and
+     * then any host can take the guest.
+     */
+    for (step = 2; step; step--) {
+        for (bits = 1; 1U << bits < most * step;)
+            bits++;
+
+        memset(count, 0, sizeof(count));
+        for (i = 0; i < nr_vcpus; i++) {
+            id = (socket[vnode_of[i]] << bits) + step * count[vnode_of[i]]++;
+            if (id > MOST_APIC_ID)
+                break;
+            ids_r[i] = id;
+        }
+
+        if (i == nr_vcpus)
+            return bits;
+    }
+
+    return 0;
 }
 
 /*

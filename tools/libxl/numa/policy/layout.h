@@ -9,8 +9,8 @@
 #define VNUMA_MAX_NODES 32
 
 typedef struct {
-    uint64_t memkb;             /* The guest's own memory. */
-    uint64_t need_kb;           /* With what Xen and the device model add. */
+    uint64_t memkb;             /* The guest's maximum memory. */
+    uint64_t need_kb;           /* What it takes from the host at first. */
     uint64_t first_kb;          /* The least for virtual node 0. */
     uint32_t vcpus, max_vcpus;  /* Online at boot, and all. */
 } vnuma_guest;
@@ -48,5 +48,13 @@ size_t vnuma_lay_out(const numa_host *host, uint64_t nodes,
  */
 uint64_t vnuma_map(const numa_host *host, uint64_t nodes, bool spread,
                    vnuma_part *parts, size_t nr);
+
+/*
+ * Numbers a guest's vcpus so that those of each virtual node have an aligned
+ * range of 2^bits APIC IDs, and returns bits.  Returns 0 if all are on one
+ * virtual node, or if the xAPIC has too few IDs.
+ */
+unsigned int vnuma_apic_ids(const uint8_t *vnode_of, size_t nr_vcpus,
+                            uint8_t *ids_r);
 
 #endif /* LIBXL_NUMA_LAYOUT_H */

@@ -155,6 +155,22 @@ static bool report_nearness(libxl__gc *gc, const numa_guest *g,
     return some == all;
 }
 
+static int report_large_pages(libxl__gc *gc, uint32_t domid,
+                              libxl_domain_numa *r)
+{
+    uint64_t figures[XEN_NUMA_LARGE_NEXT + 1] = { 0 };
+    int rc;
+
+    do {
+        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_LARGE_PAGES,
+                               figures[XEN_NUMA_LARGE_NEXT], figures,
+                               ARRAY_SIZE(figures));
+        r->large_memkb += figures[XEN_NUMA_LARGE_PAGES] * KB_A_PAGE;
+    } while (!rc && (uint32_t)figures[XEN_NUMA_LARGE_NEXT]);
+
+    return rc;
+}
+
 /* What would keep the guest from other nodes, even with the memory free. */
 static libxl_numa_reason obstacle(libxl__gc *gc, const numa_guest *g)
 {
@@ -225,6 +241,9 @@ int libxl_domain_get_numa(libxl_ctx *ctx, uint32_t domid, libxl_domain_numa *r)
     r->has_caches = local[XEN_NUMA_LOCAL_HAS_CACHES];
     r->recent_cache_time = local[XEN_NUMA_LOCAL_RECENT_CACHES_NS];
     r->vcpus_agree = report_nearness(gc, g, r);
+
+    rc = report_large_pages(gc, domid, r);
+    if (rc) goto out;
 
     rc = report_vnodes(gc, host, g, r);
 

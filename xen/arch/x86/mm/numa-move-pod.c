@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Moving a domain's populate-on-demand (PoD) cache to its node affinity.
+ * Moving a domain's populate-on-demand (PoD) cache to its node affinity, and a
+ * page that leaves the cache to the pnode of its GFN.
  *
  * The cache holds zeroed pages that no p2m entry maps, so a page is exchanged
  * for a new zeroed one without a copy or a flush.  Its two lists change between
  * calls, so no position in them can be kept.  Instead, the first page of a list
  * goes to the end once it has been looked at.
  *
- * Locking: the PoD lock guards the lists.  It is dropped to allocate and clear
- * pages, because a vCPU may be waiting for it with the p2m locked.
+ * Locking: the PoD lock guards the lists.  A move drops it to allocate and
+ * clear pages, because a vCPU may be waiting for it with the p2m locked.
  */
 
 #include <xen/domain_page.h>
@@ -16,6 +17,7 @@
 #include "numa-move-private.h"
 
 #include "mm-locks.h"
+#include "p2m.h"
 
 /* Freeze all of the pages or, on failure, none of them. */
 static bool freeze_all(struct page_info *pg, unsigned int nr)
@@ -74,6 +76,7 @@ static bool alloc_zeroed(struct move *m, unsigned int nr, unsigned int order,
 static void add_to_cache(struct move *m, struct page_info *pg,
                          unsigned int order)
 {
+    struct pod_cache *cache = pod_cache_of(m->p2m, page_to_nid(pg));
     struct domain *d = m->d;
     unsigned int i;
 
@@ -87,7 +90,7 @@ static void add_to_cache(struct move *m, struct page_info *pg,
         page_list_del(pg + i, &d->page_list);
     nrspin_unlock(&d->page_alloc_lock);
 
-    page_list_add_tail(pg, order ? &m->p2m->pod.super : &m->p2m->pod.single);
+    page_list_add_tail(pg, order ? &cache->super : &cache->single);
 }
 
 /* Replace the 2^@order pages at @old, which rotate() has just returned. */
@@ -140,10 +143,29 @@ static void replace_cached(struct move *m, struct page_list_head *list,
         m->op->moved_large += nr;
 }
 
+/* If each node has a cache, one that is away and has pages.  Else the first. */
+static struct pod_cache *cache_to_move(const struct move *m)
+{
+    struct pod_cache *cache;
+    unsigned int node;
+
+    pod_lock(m->p2m);
+
+    for ( node = m->p2m->pod.nr_caches - 1; node; node-- )
+        if ( !nodemask_test(node, &m->home) &&
+             !pod_cache_is_empty(pod_cache_of(m->p2m, node)) )
+            break;
+    cache = pod_cache_of(m->p2m, node);
+
+    pod_unlock(m->p2m);
+
+    return cache;
+}
+
 void numa_move_pod_cache(struct move *m)
 {
-    struct page_list_head *super = &m->p2m->pod.super;
-    struct page_list_head *single = &m->p2m->pod.single;
+    struct pod_cache *cache = cache_to_move(m);
+    struct page_list_head *super = &cache->super, *single = &cache->single;
     struct page_info *pg = rotate(m, super), *first_left = NULL;
     unsigned int i;
 
@@ -162,6 +184,53 @@ void numa_move_pod_cache(struct move *m)
         else if ( !first_left )
             first_left = pg;
     }
+}
+
+/*
+ * A balloon seldom takes alike from each virtual node, so one node's cache runs
+ * out while another's has pages.  The PoD lock keeps a dying domain's page list
+ * from being emptied meanwhile: see p2m_pod_empty_cache().
+ */
+struct page_info *numa_move_pod_page(struct p2m_domain *p2m,
+                                     struct page_info *pg, unsigned int order,
+                                     unsigned int node)
+{
+    struct domain *d = p2m->domain;
+    unsigned int i, nr = 1U << order;
+    struct page_info *new;
+
+    ASSERT(pod_locked_by_me(p2m));
+
+    if ( node == NUMA_NO_NODE || node == page_to_nid(pg) ||
+         !(new = alloc_on_node(d, order, node)) )
+        return pg;
+
+    for ( i = 0; i < nr; i++ )
+        clear_domain_page(page_to_mfn(new + i));
+
+    if ( !freeze_all(pg, nr) )
+        goto keep;
+
+    if ( assign_pages(new, nr, d, MEMF_no_refcount) )
+    {
+        for ( i = 0; i < nr; i++ )
+            thaw(pg + i);
+        goto keep;
+    }
+
+    nrspin_lock(&d->page_alloc_lock);
+    for ( i = 0; i < nr; i++ )
+        page_list_del(pg + i, &d->page_list);
+    nrspin_unlock(&d->page_alloc_lock);
+
+    free_replaced_pages(pg, order);
+
+    return new;
+
+ keep:
+    free_domheap_pages(new, order);
+
+    return pg;
 }
 
 /*

@@ -43,13 +43,15 @@ static inline bool is_away(const struct move *m, const struct page_info *pg)
 }
 
 /* The pages have no owner, and are not scrubbed: overwrite all of each. */
-static inline struct page_info *alloc_at_home(struct move *m,
-                                              unsigned int order)
+static inline struct page_info *alloc_on_node(struct domain *d,
+                                              unsigned int order, nodeid_t node)
 {
-    return alloc_domheap_pages(m->d, order,
-                               MEMF_no_owner | MEMF_node(m->target) |
+    return alloc_domheap_pages(d, order,
+                               MEMF_no_owner | MEMF_node(node) |
                                MEMF_exact_node | MEMF_no_dma | MEMF_no_scrub);
 }
+
+#define alloc_at_home(m, order) alloc_on_node((m)->d, order, (m)->target)
 
 static inline void free_spare_pages(struct page_list_head *spare)
 {

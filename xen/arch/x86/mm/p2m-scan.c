@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Finding the next readable page in a p2m, at the cost of a load for each empty
- * entry.  p2m->get_entry() would walk the tables from the top for each one.
+ * Going through a p2m, at the cost of a load for each empty entry.
+ * p2m->get_entry() would walk the tables from the top for each one.
  *
  * EPT and NPT tables agree in all that matters here: they have four levels,
  * bit 0 is set in an entry for a table or for readable memory, bit 7 marks a
@@ -11,9 +11,14 @@
 #include <xen/domain_page.h>
 #include <xen/sched.h>
 
+#include <asm/numa-move.h>
 #include <asm/p2m.h>
 
+#include "mm-locks.h"
 #include "p2m.h"
+
+/* So many lookups take about as long as copying 2MiB. */
+#define MOST_LOOKUPS 2048
 
 unsigned long p2m_skip_holes(const struct p2m_domain *p2m, unsigned long gfn)
 {
@@ -46,6 +51,36 @@ unsigned long p2m_skip_holes(const struct p2m_domain *p2m, unsigned long gfn)
 
         mfn = l1e_get_mfn(entry);
     }
+}
+
+unsigned long p2m_count_large_pages(struct domain *d, unsigned long *gfn)
+{
+    struct p2m_domain *p2m = p2m_get_hostp2m(d);
+    unsigned long pages = 0, at = *gfn, next;
+    unsigned int i;
+
+    p2m_read_lock(p2m);
+
+    for ( i = 0; i < MOST_LOOKUPS && !d->is_dying && at <= p2m->max_mapped_pfn;
+          i++, at = next )
+    {
+        unsigned int order = 0;
+        p2m_access_t a;
+        p2m_type_t t;
+
+        at = p2m_skip_holes(p2m, at);
+        p2m->get_entry(p2m, _gfn(at), &t, &a, 0, &order, NULL);
+
+        next = (at | ((1UL << max(order, PAGE_ORDER_2M + 0U)) - 1)) + 1;
+        if ( order >= PAGE_ORDER_2M && p2m_is_ram(t) )
+            pages += next - at;
+    }
+
+    *gfn = !d->is_dying && at <= p2m->max_mapped_pfn ? at : 0;
+
+    p2m_read_unlock(p2m);
+
+    return pages;
 }
 
 /*

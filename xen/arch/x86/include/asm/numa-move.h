@@ -11,6 +11,12 @@ struct xen_domctl_numa_move;
 
 int numa_move_domctl(struct domain *d, struct xen_domctl_numa_move *op);
 
+/*
+ * Counts the RAM in superpages from *@gfn, for a bounded time.  Sets *@gfn to
+ * where to go on, or to 0 at the end.  For HAP only.
+ */
+unsigned long p2m_count_large_pages(struct domain *d, unsigned long *gfn);
+
 #else
 
 static inline int numa_move_domctl(struct domain *d,

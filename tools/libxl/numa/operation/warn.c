@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: LGPL-2.1-only */
+/* Saying what will slow a new guest down where it has been placed. */
+
+#include "numa/operation/operation.h"
+
+/* Firmware gives the nodes of one socket no greater distance than this. */
+#define SAME_SOCKET 12
+
+static void warn_of_striping(libxl__gc *gc, const numa_site *site)
+{
+    const libxl_domain_build_info *info = &site->d_config->b_info;
+    const uint64_t nodes = site->asked.nodes;
+    uint64_t fewer;
+
+    /* vNUMA, or an affinity for each vcpu, shows that the list is meant. */
+    if (!nodes || libxl__numa_mask(&info->nodemap) != nodes ||
+        site->nr_vnodes || info->num_vcpu_soft_affinity ||
+        (info->num_vcpu_hard_affinity && !libxl__numa_hard(info)))
+        return;
+
+    fewer = libxl__numa_fewer_nodes(gc, &site->view, site->request, nodes);
+    if (fewer)
+        LOGD(WARN, site->domid,
+             "Striping the memory over nodes %s leaves about "
+             "1/%d of it local, and node(s) %s could hold the domain.  To have "
+             "placement choose among the nodes, start the list with \"auto,\"",
+             libxl__numa_text(gc, nodes), numa_weight(nodes),
+             libxl__numa_text(gc, fewer));
+}
+
+static void warn_of_no_vnodes(libxl__gc *gc, const numa_site *site)
+{
+    const numa_host *view = &site->view;
+    numa_request request = site->request;
+    numa_choice *choice;
+
+    if (!site->against_vnuma ||
+        (numa_weight(site->nodes) == 1 &&
+         numa_free_kb(view, site->nodes) >= request.memkb))
+        return;
+
+    request.whole = true;
+    numa_choose(view, &request, GCNEW(choice));
+    if (numa_weight(choice->best.nodes) > 1)
+        LOGD(WARN, site->domid, "The domain needs several nodes, but cannot "
+             "have virtual nodes with %s", site->against_vnuma);
+}
+
+static void warn_of_unequal_vnodes(libxl__gc *gc, const numa_site *site)
+{
+    const vnuma_share *first = site->vnodes, *share;
+    const char *list = "";
+    bool equal = true;
+
+    for (share = first; share < first + site->nr_vnodes; share++) {
+        /* Sizes are in whole 2 MiB pages, and one takes what is left over. */
+        equal &= share->vcpus == first->vcpus &&
+                 max(share->memkb, first->memkb) -
+                 min(share->memkb, first->memkb) < 2 * LARGE_PAGE_KB;
+        list = GCSPRINTF("%s%s%"PRIu32" vcpus and %"PRIu64" MiB on node "
+                         "%"PRIu32, list, *list ? ", " : "", share->vcpus,
+                         share->memkb / KB_A_MIB, share->pnode);
+    }
+
+    if (!equal && site->lays_out)
+        LOGD(WARN, site->domid, "The vcpus and the free memory do not allow "
+             "equal virtual nodes: %s", list);
+}
+
+static void warn_of_far_devices(libxl__gc *gc, const numa_site *site)
+{
+    const libxl_domain_config *d_config = site->d_config;
+    libxl_device_pci pci;
+    int i, node;
+
+    for (i = 0; site->nodes && i < d_config->num_pcidevs; i++) {
+        pci = d_config->pcidevs[i];
+        node = libxl__numa_device_node(gc, &pci);
+        if (node >= 0 &&
+            numa_distance(&site->view, site->nodes, node) > SAME_SOCKET)
+            LOGD(WARN, site->domid, "PCI device %04x:%02x:%02x.%x is on node "
+                 "%d, far from the domain's node(s) %s", pci.domain, pci.bus,
+                 pci.dev, pci.func, node, libxl__numa_text(gc, site->nodes));
+    }
+}
+
+void libxl__numa_warn_of_site(libxl__gc *gc, const numa_site *site)
+{
+    warn_of_striping(gc, site);
+    warn_of_no_vnodes(gc, site);
+    warn_of_unequal_vnodes(gc, site);
+    warn_of_far_devices(gc, site);
+}
+
+/*
+ * Local variables:
+ * mode: C
+ * c-basic-offset: 4
+ * indent-tabs-mode: nil
+ * End:
+ */
