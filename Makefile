@@ -17,7 +17,8 @@ TESTING := abigail-tools dpkg-dev python3-matplotlib python3-pytest python3-pyte
 # For our libvirt driver alone.
 DRIVER := libglib2.0-dev libgnutls28-dev libjson-c-dev libtirpc-dev libxml2-dev libxml2-utils meson \
 	python3-docutils xsltproc libvirt-clients libvirt-daemon
-BOOTING := mtools syslinux
+# For a real HVM guest.  Debian's QEMU for Xen is only unpacked, and needs the library.
+BOOTING := libspice-server1 mtools syslinux
 BOCHS := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso
 
 .PHONY: help machine packages demo shell test test-slow bench stress fuzz lint build deb check-deb
@@ -45,7 +46,8 @@ test: packages ## run the tests [ARGS='-k pool']
 	@$(PYTHON) -m tests.prepare
 	@$(PYTHON) -m pytest --numprocesses 2 --dist loadscope $(ARGS)
 
-test-slow: ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
+test-slow: packages ## the tests that would make `make test` too long: more hosts, Linux guests, the demo
+	$(install) $(BOOTING)
 	@$(MAKE) --no-print-directory test ARGS="-m slow $(ARGS)"
 
 bench: packages ## the benchmark, into build/bench [CASE='even-*' SCHED=credit PART=lab|sim|servers|planner|hosts|caches|cache-hosts|placement|balance|move|wide|scale ACCEL=kvm]

@@ -10,6 +10,7 @@ from tests.lab import xl
 pytestmark = pytest.mark.slow
 HOST = SHAPES["two-socket"].with_memory(1536, 1024)
 TAINT_WARN = 1 << 9
+LOGS = "cat $(ls -tr /var/log/xen/guest-g*.log)"  # a migration starts another
 
 
 def start(host, **settings):
@@ -20,13 +21,13 @@ def seen(host, online):
     """Linux's node and socket for each CPU, once it has so many. No cache may span nodes."""
 
     def report():
-        log = host.run("cat /var/log/xen/guest-g.log")
+        log = host.run(LOGS)
         assert "WARNING" not in log, log[-3000:]
         reports = re.findall(r"lab cpus (.*)\.\s+lab result (\d+)", log)[earlier:]
         return next((each for each in reports if len(each[0].split()) == online), None)
 
-    earlier = len(xl.results(host, "g"))
-    xl.wait_for(f"Linux to have {online} CPUs", report, timeout=600)
+    earlier = host.run(LOGS).count("lab result")
+    xl.wait_for(f"Linux to have {online} CPUs", report, timeout=300)
     line, taint = report()
     cpus = [word.split(":") for word in line.split()]
     for _, node, _, sharers in cpus:
@@ -71,7 +72,6 @@ def test_pvh_that_reboots_ballooned_has_two_sockets_and_is_local(lab):
     assert all(v["memkb"][v["node"]] > 0.99 * sum(v["memkb"]) for v in vnodes)
 
 
-@pytest.mark.alone
 def test_hvm_gets_its_hotplugged_vcpus_in_the_right_sockets(lab):
     host = lab(HOST, extras=("workloads", "qemu-topology"), reuse=False)
     wide = {"vcpus": 2, "maxvcpus": 5, "memory": 384, "vnuma": "auto", "node_affinity": "0-1"}
