@@ -74,7 +74,7 @@ def test_it_brings_spilled_memory_home_once_there_is_room(host):
 @pytest.mark.slow
 def test_a_guest_that_placement_had_to_spread_ends_on_one_node(host):
     xl.fill(host, 50, 50)
-    xl.create(host, 1, memory=90, node_memory="strict")
+    xl.create(host, 1, memory=90, node_memory="strict", vnuma="none")
     assert homes(host)["g1"] == (0, 1, False)
 
     host.run("xl destroy g20; xl destroy g21")
@@ -165,7 +165,7 @@ def test_a_guest_without_a_home_counts_where_it_runs(host):
 def test_memory_on_a_node_without_cpus_comes_home(lab):
     host = lab("hbm")
     xl.fill(host, 54, 20)
-    xl.create_automatic(host, [1], "0,2", memory=300)
+    xl.create_automatic(host, [1], "0,2", memory=300, vnuma="none")
     host.run("xl unpause g1; xl destroy g20")
     assert xl.share_on(host, "g1", 2) > 0.7
 
@@ -182,7 +182,7 @@ def test_an_idle_guest_makes_room_for_a_busy_one(lab):
     for guests, node in (([2, 3], 0), ([4, 5], 1)):
         xl.create_automatic(host, guests, node, memory=160)
     host.run("for g in 2 3 4 5; do xl unpause g$g; sleep 0.2; xl pause g$g; done")
-    xl.create(host, 1, memory=501)
+    xl.create(host, 1, memory=501, vnuma="none")
     assert xl.settled(host).of(1).local < 0.8
 
     assert "it is idle, and its memory is needed for" in host.run(ONCE)

@@ -188,15 +188,11 @@ class TestLasting:
         assert len(set(pnodes)) == 2
         assert_at_home(host, pnodes if vnuma == "auto" else [3, 2])
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
-        ("vnuma", "shape", "pnodes"),
-        [
-            (BY_HAND, "two-socket", 1),
-            pytest.param("auto", "two-socket", 1, marks=pytest.mark.slow),
-            pytest.param(BY_HAND, "flat", 1, marks=pytest.mark.slow),
-        ],
+        ("vnuma", "shape"), [(BY_HAND, "two-socket"), ("auto", "two-socket"), (BY_HAND, "flat")]
     )
-    def test_a_host_with_fewer_nodes_maps_them_afresh(self, lab, host, vnuma, shape, pnodes):
+    def test_a_host_with_fewer_nodes_maps_them_afresh(self, lab, host, vnuma, shape):
         xl.create(host, 1, **WIDE | {"vnuma": vnuma})
         smaller = lab(shape)
         upload(smaller, save_small(host))
@@ -205,7 +201,7 @@ class TestLasting:
 
         vnodes = xl.listed(smaller, "g1")["vnodes"]
         assert [vnode["vcpus"] for vnode in vnodes] == [[0, 1], [2, 3]]
-        assert len({vnode["node"] for vnode in vnodes}) == pnodes
+        assert len({vnode["node"] for vnode in vnodes}) == 1
         assert xl.settled(smaller, 1).of(1).local > 0.9
 
     @pytest.mark.slow

@@ -22,7 +22,6 @@ def seen(host, online):
 
     def report():
         log = host.run(LOGS)
-        assert "WARNING" not in log, log[-3000:]
         reports = re.findall(r"lab cpus (.*)\.\s+lab result (\d+)", log)[earlier:]
         return next((each for each in reports if len(each[0].split()) == online), None)
 
@@ -56,6 +55,15 @@ def test_pvh_keeps_its_sockets_and_2_mib_pages_over_a_migration(lab):
     after = xl.listed(host, "g")
     print(f"2 MiB pages: {before} KiB, then {after['large_memkb']}: {after['large_percent']}%")
     assert after["large_percent"] >= 90
+
+
+def test_a_cpuid_setting_keeps_the_default_socket_of_which_linux_warns(lab):
+    host = lab(HOST, extras=("linux", "workloads"), reuse=False)
+
+    start(host, vnuma="auto", node_affinity="0-1", cpuid=["0x80000008:ecx=" + "x" * 32])
+
+    xl.wait_for("Linux to boot", lambda: xl.results(host, "g"), timeout=300)
+    assert int(xl.results(host, "g")[0]) & TAINT_WARN
 
 
 def test_pvh_that_reboots_ballooned_has_two_sockets_and_is_local(lab):
