@@ -95,8 +95,9 @@ def fill_node(host, node):
         ({"node_memory": "strict"}, "node-affinity g1 2"),
         ({"node_memory": "strict", "vnuma": None, "node_affinity": 1}, "node-affinity g1 2"),
         ({}, "mem-max g1 200"),
+        ({"altp2m": "external"}, "mem-set g1 100"),
     ],
-    ids=["vnuma", "strict-vnuma", "strict", "another-maximum"],
+    ids=["vnuma", "strict-vnuma", "strict", "another-maximum", "ballooned-without-pod"],
 )
 def test_a_guest_that_could_boot_can_reboot(lab, settings, command):
     host = lab("crossed")

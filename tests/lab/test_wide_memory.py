@@ -140,6 +140,25 @@ class TestRestore:
         host.run("xl restore -pe /tmp/guest.img")
 
         assert (xl.pnodes(host, "g1"), mib_at_home_and_away(host)) == (pnodes, ([32, 4], 0))
+        assert (xl.listed(host, "g1")["placement"] == "auto") == (pnodes != [1, 2])
+
+    @pytest.mark.parametrize(
+        ("settings", "left"),
+        [
+            ({"node_affinity": "1-2", "node_memory": "strict"}, {1: 24, 2: 60}),
+            pytest.param({"node_affinity": "auto,0-2"}, {0: 26, 1: 26, 2: 26}, marks=SLOW),
+        ],
+        ids=["strict", "left-out"],
+    )
+    def test_what_a_pnode_lacks_stays_on_the_guests_nodes(self, host, settings, left):
+        xl.create(host, 1, **WIDE, memory=64, **settings)
+        xl.save(host, "g1")
+        for node, mib in left.items():
+            fill(host, node, mib)
+
+        host.run("xl restore -pe /tmp/guest.img")
+
+        assert set(xl.counted_pages(host, "g1")) <= set(left)
 
     @pytest.mark.slow
     def test_a_ballooned_dom0_gives_each_what_it_has(self, lab):

@@ -24,6 +24,7 @@ typedef struct {
     /* From libxl__numa_survey. */
     numa_request request;
     numa_host view;
+    uint64_t fewer;             /* Of asked.nodes, some that would do, or 0. */
     bool lays_out;              /* It gets a virtual node on each node. */
     bool may_spill;             /* request.whole is only for their sake. */
 
@@ -54,9 +55,6 @@ void libxl__numa_take(numa_host *left, uint64_t nodes, uint64_t memkb,
                       uint64_t taken_kb[NUMA_MAX_NODES]);
 /* Puts the virtual nodes that were decided on into the config. */
 void libxl__numa_write_vnodes(libxl__gc *gc, const numa_site *site);
-/* Fewer of these nodes that would hold the request, or else 0. */
-uint64_t libxl__numa_fewer_nodes(libxl__gc *gc, const numa_host *view,
-                                 numa_request request, uint64_t nodes);
 /* Its node, or -1 if that is unknown.  Fills in the address of a named one. */
 int libxl__numa_device_node(libxl__gc *gc, libxl_device_pci *pci);
 

@@ -216,6 +216,8 @@ int libxl__numa_home_vcpus(libxl__gc *gc, uint32_t domid,
     rc = libxl__numa_apply_homes(gc, host, g, &homes);
     if (!rc)
         libxl__numa_warn_unless_reachable(gc, host, g);
+    if (!rc && p && p->site.first_nodes != p->site.nodes)
+        rc = libxl__numa_set_nodes_early(gc, domid, p->site.first_nodes);
 
     return rc;
 }

@@ -88,6 +88,18 @@ int libxl_domain_begin_reboot(libxl_ctx *ctx, uint32_t domid,
     return rc;
 }
 
+/* A stored config has not had its defaults filled in. */
+static bool rules_out_pod(const libxl_domain_config *d_config)
+{
+    const libxl_domain_build_info *info = &d_config->b_info;
+
+    return d_config->c_info.passthrough > LIBXL_PASSTHROUGH_DISABLED ||
+           d_config->num_pcidevs || info->altp2m ||
+           (info->type == LIBXL_DOMAIN_TYPE_HVM &&
+            !libxl_defbool_is_default(info->u.hvm.altp2m) &&
+            libxl_defbool_val(info->u.hvm.altp2m));
+}
+
 void libxl_domain_config_fill_vnodes(libxl_domain_config *d_config)
 {
     libxl_domain_build_info *info = &d_config->b_info;
@@ -100,10 +112,8 @@ void libxl_domain_config_fill_vnodes(libxl_domain_config *d_config)
     if (!memkb)
         return;
 
-    /* Populate-on-demand does not work with an IOMMU. */
     info->max_memkb = memkb;
-    if (info->target_memkb > memkb ||
-        d_config->c_info.passthrough > LIBXL_PASSTHROUGH_DISABLED)
+    if (info->target_memkb > memkb || rules_out_pod(d_config))
         info->target_memkb = memkb;
 }
 

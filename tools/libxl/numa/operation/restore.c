@@ -4,7 +4,7 @@
  * A guest cannot be told of another virtual topology, whatever config it is
  * restored with.  So the topology goes in the stream.  The pnodes do not.  It
  * is the body of the LIBXC_CONTEXT record, and so comes just before the guest's
- * memory: Xen puts each page on the right node as it arrives.  An older libxl
+ * memory: Xen puts each page on the right node as it arrives.  Stock libxl
  * ignores that body, whereas a new type of record in this place would crash it.
  *
  * Placement has by then claimed memory for the guest as a whole.  The record
@@ -288,16 +288,20 @@ static int settle(libxl__gc *gc, numa_wait *wait)
     libxl_domain_build_info *info = &site->d_config->b_info;
     numa_homes homes = choose_pnodes(gc, p, &site->view);
     const numa_homes listed = homes_in_config(info, p->restored);
+    const uint64_t lack_kb = lack_of(site->view, p->restored, &homes);
     uint64_t memkb[NUMA_MAX_NODES] = { 0 };
+    bool remaps = info->num_vnuma_nodes && !site->lacks_pnodes &&
+                  !libxl__numa_same_pnodes(&homes, &listed);
     int i, rc;
 
-    if (info->num_vnuma_nodes && !site->lacks_pnodes &&
-        !libxl__numa_same_pnodes(&homes, &listed))
+    if (remaps) {
         LOGD(WARN, site->domid, "The pnodes lack the memory: mapping the "
              "domain's virtual nodes afresh");
+        libxl__vnuma_drop_pnodes(&p->dcs->guest_config_saved.b_info);
+    }
 
-    if (site->wishes.strict && p->claims &&
-        lack_of(site->view, p->restored, &homes) > LARGE_PAGE_KB) {
+    if (site->wishes.strict && info->num_vnuma_nodes && p->claims &&
+        lack_kb > LARGE_PAGE_KB) {
         LOGD(ERROR, site->domid, "Node memory is strict, but the virtual nodes "
              "do not fit on node(s) %s%s",
              libxl__numa_text(gc, libxl__numa_pnodes(&homes)),
@@ -305,15 +309,19 @@ static int settle(libxl__gc *gc, numa_wait *wait)
         return ERROR_NOMEM;
     }
 
-    site->first_nodes = site->nodes = libxl__numa_pnodes(&homes);
-    if (!site->asked.nodes) {
+    /* What the pnodes lack stays on the nodes that the first wait approved. */
+    site->nodes = libxl__numa_pnodes(&homes) | (lack_kb ? site->nodes : 0);
+    site->first_nodes = site->nodes;
+    if (!site->asked.nodes || (remaps && !site->wishes.by_hand)) {
         homes.nodes = site->nodes;
         libxl__numa_bitmap(gc, homes.nodes, &info->nodemap);
     }
 
     for (i = 0; i < homes.nr_pnodes; i++)
         libxl__numa_take(&site->view, NUMA_NODE(homes.pnodes[i]),
-                         p->restored->parts[i].memkb, memkb);
+                         min(p->restored->parts[i].memkb,
+                             site->view.node[homes.pnodes[i]].free_kb), memkb);
+    libxl__numa_take(&site->view, site->nodes, lack_kb, memkb);
 
     rc = p->claims ? libxl__numa_stake(gc, site->domid, memkb,
                                        NUMA_BUILD_CLAIM_S) : 0;

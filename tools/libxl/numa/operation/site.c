@@ -189,6 +189,22 @@ static int lay_out(const numa_site *site, const numa_host *view, uint64_t nodes,
     return vnuma_lay_out(view, nodes & view->eligible, &guest, shares_r);
 }
 
+/* Fewer of these nodes that would hold the request, or else 0. */
+static uint64_t fewer_nodes(libxl__gc *gc, const numa_host *view,
+                            numa_request request, uint64_t nodes)
+{
+    numa_choice *choice;
+    numa_host *within;
+
+    *GCNEW(within) = *view;
+    within->eligible &= nodes;
+    request.whole = true;
+    numa_choose(within, &request, GCNEW(choice));
+
+    return numa_weight(choice->best.nodes) < numa_weight(nodes)
+           ? choice->best.nodes : 0;
+}
+
 void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
                         numa_site *site)
 {
@@ -211,9 +227,10 @@ void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
     site->view.eligible = possible->eligible;
 
     /* By default, a list of more nodes than the guest needs stripes it. */
+    site->fewer = numa_weight(request->nodes) > 1
+                  ? fewer_nodes(gc, possible, *request, request->nodes) : 0;
     site->lays_out = site->may_lay_out &&
-        (site->wishes.vnuma == NUMA_VNUMA_AUTO || !request->nodes ||
-         !libxl__numa_fewer_nodes(gc, possible, *request, request->nodes));
+                     (site->wishes.vnuma == NUMA_VNUMA_AUTO || !site->fewer);
     if (!site->lays_out)
         return;
 
@@ -469,21 +486,6 @@ void libxl__numa_write_vnodes(libxl__gc *gc, const numa_site *site)
             vnode->distances[j] = max(distance[site->vnodes[j].pnode],
                                       distance[share->pnode]);
     }
-}
-
-uint64_t libxl__numa_fewer_nodes(libxl__gc *gc, const numa_host *view,
-                                 numa_request request, uint64_t nodes)
-{
-    numa_choice *choice;
-    numa_host *within;
-
-    *GCNEW(within) = *view;
-    within->eligible &= nodes;
-    request.whole = true;
-    numa_choose(within, &request, GCNEW(choice));
-
-    return numa_weight(choice->best.nodes) < numa_weight(nodes)
-           ? choice->best.nodes : 0;
 }
 
 /*

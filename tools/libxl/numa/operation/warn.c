@@ -10,7 +10,6 @@ static void warn_of_striping(libxl__gc *gc, const numa_site *site)
 {
     const libxl_domain_build_info *info = &site->d_config->b_info;
     const uint64_t nodes = site->asked.nodes;
-    uint64_t fewer;
 
     /* vNUMA, or an affinity for each vcpu, shows that the list is meant. */
     if (!nodes || libxl__numa_mask(&info->nodemap) != nodes ||
@@ -18,14 +17,13 @@ static void warn_of_striping(libxl__gc *gc, const numa_site *site)
         (info->num_vcpu_hard_affinity && !libxl__numa_hard(info)))
         return;
 
-    fewer = libxl__numa_fewer_nodes(gc, &site->view, site->request, nodes);
-    if (fewer)
+    if (site->fewer)
         LOGD(WARN, site->domid,
              "Striping the memory over nodes %s leaves about "
              "1/%d of it local, and node(s) %s could hold the domain.  To have "
              "placement choose among the nodes, start the list with \"auto,\"",
              libxl__numa_text(gc, nodes), numa_weight(nodes),
-             libxl__numa_text(gc, fewer));
+             libxl__numa_text(gc, site->fewer));
 }
 
 static void warn_of_no_vnodes(libxl__gc *gc, const numa_site *site)
