@@ -96,12 +96,13 @@ def test_overload_is_fair_in_a_cache_that_spans_runqueues(sched):
 
 
 def test_a_light_guest_on_a_full_host_scatters_no_busy_one(sched):
-    guests = (6, 4, 3, 2, 1)
-    for seed in range(1, 6):
+    guests, shares = (6, 4, 3, 2, 1), []
+    for seed in range(1, 11):
         script = Script("patched", ONE, sched, seed=seed)
         script.create(50, vcpus=1, burst_us=300, sleep_us=4000)
+        shares.append(least_share(a_second_after_a_hog(script, guests), ONE, guests))
 
-        assert least_share(a_second_after_a_hog(script, guests), ONE, guests) > 0.9, seed
+    assert sum(shares) / len(shares) > 0.94, shares
 
 
 def test_cores_that_are_kept_for_dom0_are_no_room_for_a_guest(sched):

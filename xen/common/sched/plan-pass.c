@@ -132,11 +132,6 @@ static void end_survey(struct scheduler *ops)
     planner->state->valid_is_new |= !cpumask_equal(&planner->state->valid,
                                                    valid);
     cpumask_copy(&planner->state->valid, valid);
-    planner->state->stage = PASS_SURVEY_CACHES;
-    if ( sched_plans_caches() )
-        planner->state->unit = first_unit(ops->cpupool,
-                                          rcu_dereference(domain_list));
-
     plan_describe_cpus(ops);
     ACCESS_ONCE(planner->has_soft) = planner->state->has_soft ||
                                      sched_plans_caches();
@@ -151,6 +146,13 @@ static void end_survey(struct scheduler *ops)
         /* Have each CPU say whether it is idle. */
         cpumask_raise_softirq(valid, SCHEDULE_SOFTIRQ);
     }
+
+    if ( !sched_plans_caches() )
+        return plan_begin_pass(ops, false);
+
+    planner->state->stage = PASS_SURVEY_CACHES;
+    planner->state->unit = first_unit(ops->cpupool,
+                                      rcu_dereference(domain_list));
 }
 
 /* How long have all of the unit's vCPUs been blocked or offline? */
