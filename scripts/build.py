@@ -32,6 +32,8 @@ CONFIGURE = [
 KCONFIG = ["CONFIG_EXPERT=y", "CONFIG_UNSUPPORTED=y", "CONFIG_SCHED_NULL=y", "CONFIG_SCHED_RTDS=y"]
 KCONFIG_DEBUG = [
     "CONFIG_DEBUG=y", "CONFIG_DEBUG_LOCKS=y", "CONFIG_SCRUB_DEBUG=n", "CONFIG_SHADOW_PAGING=y",
+    # One fails on QEMU's processor, and its warning holds up each boot for 3 s.
+    "CONFIG_SELF_TESTS=n",
 ]  # fmt: skip
 KCONFIG_OF = {
     "patched": ["CONFIG_DEBUG=n"],

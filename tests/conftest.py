@@ -9,7 +9,7 @@ from tests.common.shapes import SHAPES
 from tests.lab.host import PANIC, boot
 from tests.lab.qemu import Machine
 
-HOSTS_KEPT = 3
+HOSTS_KEPT = 6
 
 
 def pytest_addoption(parser):
@@ -39,7 +39,7 @@ def cores(request):
 
 @pytest.fixture(scope="session")
 def booted():
-    """Hosts that are up and clean, oldest first: a boot takes ten seconds."""
+    """Hosts that are clean and frozen, oldest first: a boot takes ten seconds."""
     hosts = {}
     yield hosts
     for stack, _ in hosts.values():
@@ -63,6 +63,7 @@ def lab(request, booted):
             machine = replace(machine, tools="stock")
         if machine in booted:
             stack, host = booted.pop(machine)
+            host.freeze(False)
         else:
             stack = ExitStack()
             host = stack.enter_context(boot(machine))
@@ -80,6 +81,7 @@ def lab(request, booted):
                 assert not PANIC.search(host.log), host.log
             if reuse and not host.down and failures == request.session.testsfailed:
                 host.run("lab-reset")
+                host.freeze(True)
                 booted[host.machine] = (stack.pop_all(), host)
     while len(booted) > HOSTS_KEPT:
         booted.pop(next(iter(booted)))[0].close()

@@ -1,5 +1,6 @@
 """A booted lab host, and the channel that runs commands in its dom0."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,9 +8,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from socket import socketpair
+from socket import AF_UNIX, socket, socketpair
 
 import pexpect
 from pexpect.fdpexpect import fdspawn
@@ -103,6 +104,14 @@ class Host:
             raise Failure(f"`{command}` exited with {result.status}:\n{result.out}{result.err}")
         return result.out
 
+    def freeze(self, frozen: bool) -> None:
+        """A frozen host uses no real CPU, and its clocks stand still."""
+        with socket(AF_UNIX) as qmp, qmp.makefile("rw", buffering=1) as lines:
+            qmp.connect(str(self.folder / "qmp"))
+            for command in ("qmp_capabilities", "stop" if frozen else "cont"):
+                print(json.dumps({"execute": command}), file=lines, flush=True)
+                next(line for line in lines if "return" in json.loads(line))
+
     def debug_key(self, key: str) -> str:
         return self.run(f"xl dmesg -c >/dev/null; xl debug-keys {key}; xl dmesg")
 
@@ -126,7 +135,10 @@ def boot(machine: Machine) -> Iterator[Host]:
     with ours, theirs, tempfile.TemporaryDirectory(prefix="xen-lab-") as name:
         folder = Path(name)
         ledger = Ledger(folder / "ledger", machine.shape)
-        argv = qemu.command(machine, folder, "chardev:dom0")
+        virtio = replace(machine, linux_arguments=f"lab_virtio {machine.linux_arguments}")
+        argv = qemu.command(virtio, folder, "null")
+        argv += ["-device", "virtio-serial-pci,bus=pcie.0,vectors=0,max_ports=2"]
+        argv += ["-device", "virtserialport,chardev=dom0", "-qmp", "unix:qmp,server=on,wait=off"]
         with (folder / "qemu.log").open("w") as log:
             process = subprocess.Popen(
                 [*argv, "-chardev", f"socket,id=dom0,fd={theirs.fileno()}"],
