@@ -9,10 +9,35 @@
 #include <libxl.h>
 
 #include "internal.h"
+#include "libxl_domain.h"
 #include "libxl_nodemove.h"
 #include "virerror.h"
 
 #define VIR_FROM_THIS VIR_FROM_LIBXL
+
+static void
+libxlDomainMoveEnded(libxl_ctx *ctx G_GNUC_UNUSED,
+                     int rc,
+                     void *opaque)
+{
+    /* libxl's errors are negative, and the queue cannot hold NULL. */
+    g_async_queue_push(opaque, GINT_TO_POINTER(rc - 1));
+}
+
+
+/* The caller has @vm locked, and needs no job. */
+void
+libxlDomainAbortMove(virDomainObj *vm,
+                     libxl_ctx *ctx)
+{
+    libxlDomainObjPrivate *priv = vm->privateData;
+    libxl_asyncop_how how = { libxlDomainMoveEnded,
+                              .u.for_callback = priv->moveResult };
+
+    if (priv->moveResult)
+        ignore_value(libxl_ao_abort(ctx, &how));
+}
+
 
 #ifdef LIBXL_HAVE_NUMA_MOVE
 /* The libxl that is loaded may lack functions that its headers declared. */
@@ -66,6 +91,9 @@ libxlDomainMove(virDomainObj *vm,
                 libxl_ctx *ctx,
                 libxl_bitmap *nodemap)
 {
+    libxlDomainObjPrivate *priv = vm->privateData;
+    g_autoptr(GAsyncQueue) result = g_async_queue_new();
+    libxl_asyncop_how how = { libxlDomainMoveEnded, .u.for_callback = result };
     uint32_t domid = vm->def->id;
     libxl_numa_move_report report;
     int rc;
@@ -73,13 +101,18 @@ libxlDomainMove(virDomainObj *vm,
     if (libxlDomainCheckMove(vm->def, ctx, nodemap) < 0)
         return -1;
 
+    rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, 0, &report, &how);
+    priv->moveResult = result;
     virObjectUnlock(vm);
-    rc = libxl_domain_move_to_nodes(ctx, domid, nodemap, true, 0, &report, NULL);
+
+    if (rc == 0)
+        rc = GPOINTER_TO_INT(g_async_queue_pop(result)) + 1;
 
     /* If no page had to move, libxl has not taken the nodes as chosen. */
     if (rc == 0)
         rc = libxl_domain_choose_nodes(ctx, domid, nodemap, true);
     virObjectLock(vm);
+    priv->moveResult = NULL;
 
     if (rc || report.no_room_memkb) {
         virReportError(VIR_ERR_OPERATION_FAILED,

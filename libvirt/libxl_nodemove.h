@@ -14,3 +14,7 @@ int
 libxlDomainMoveToNodes(virDomainObj *vm,
                        libxl_ctx *ctx,
                        libxl_bitmap *nodemap);
+
+void
+libxlDomainAbortMove(virDomainObj *vm,
+                     libxl_ctx *ctx);

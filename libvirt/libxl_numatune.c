@@ -37,13 +37,19 @@ VIR_LOG_INIT("libxl.libxl_numatune");
 
 
 /*
- * Without <numatune>, Xen does something that is really close to numactl's
- * 'interleave' policy.
+ * Without <numatune>, stock Xen does something that is really close to
+ * numactl's 'interleave' policy. A libxl that gives a wide domain cells of its
+ * own does not.
  */
 virDomainNumatuneMemMode
 libxlGetNumaMode(virDomainDef *def)
 {
     virDomainNumatuneMemMode mode = VIR_DOMAIN_NUMATUNE_MEM_INTERLEAVE;
+
+#ifdef LIBXL_HAVE_NUMA_PLACEMENT
+    if (libxl_domain_config_set_vnuma != NULL)
+        mode = VIR_DOMAIN_NUMATUNE_MEM_PREFERRED;
+#endif
 
     ignore_value(virDomainNumatuneGetMode(def->numa, -1, &mode));
     return mode;

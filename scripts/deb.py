@@ -31,18 +31,18 @@ def add_series(source: Path, mails: list[Path]) -> None:
         raise Failure(f"{name} does not apply on Debian's patches: {failure}") from failure
 
 
-def add_service(source: Path) -> None:
-    """Ours comes switched off, and an upgrade restarts it if it is running."""
-    unit = source / f"tools/hotplug/Linux/systemd/{SERVICE}.service"
-    if not unit.exists():  # The patches that move memory can be left out.
-        return
-    shutil.copy(unit, source / f"debian/xen-utils-common.{unit.name}")
+def add_services(source: Path) -> None:
+    """Ours come switched off, and an upgrade restarts them if they are running."""
+    # The patches that bring them can be left out.
+    units = sorted(source.glob("tools/hotplug/Linux/systemd/xen-numa-*"))
+    for unit in units:
+        shutil.copy(unit, source / f"debian/xen-utils-common.{unit.name}")
     # A hook, as Debian overrides this step for its own services.
     with (source / "debian/rules").open("a") as rules:
-        rules.write(
-            "\nexecute_after_dh_installsystemd:\n"
-            f"\tdh_installsystemd --name {SERVICE} --no-enable --no-start --restart-after-upgrade\n"
-        )
+        rules.write("\nexecute_after_dh_installsystemd:\n")
+        for name in sorted({unit.stem for unit in units}):
+            flags = "--no-enable --no-start --restart-after-upgrade"
+            rules.write(f"\tdh_installsystemd --name {name} {flags}\n")
 
 
 def add_exact_dependency(source: Path) -> None:
@@ -106,7 +106,7 @@ def main() -> None:
         run("dpkg-source", "--no-copy", "--extract", dsc, source)
         mail.write_series(tree, scratch / "mail", identity)
         add_series(source, sorted((scratch / "mail").iterdir())[1:])
-        add_service(source)
+        add_services(source)
         add_exact_dependency(source)
         add_changelog(source, version, identity)
         build_packages(source, PACKAGES)

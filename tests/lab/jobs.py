@@ -23,6 +23,10 @@ class Job:
     def signal(self, name: str) -> None:
         self.host.attempt(f"[ -s {self.file}.status ] || kill -{name} $(cat {self.file}.pid)")
 
+    def output(self) -> str:
+        """So far."""
+        return self.host.run(f"cat {self.file}.out")
+
     def wait(self, timeout: float = 120) -> Result:
         ended = f"[ -s {self.file}.status ]"
         xl.wait_for(f"`{self.command}`", lambda: not self.host.attempt(ended).status, timeout)

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.lab import xl
+from tests.lab import jobs, xl
 
 CONFIG = "/etc/xen/numa-balance.conf"
 
@@ -29,8 +29,12 @@ def test_a_bad_config_is_refused_with_its_line(host):
     for line, why in (
         ("interval = 0", "interval must be a whole number from 1 to 3600"),
         ('mib_per_hour = "lots"', 'not "lots"'),
-        ("least_gain_percent = [50]", "least_gain_percent must be a whole number from 25"),
-        ("least_gain_percent = 0.5", "parsing error"),
+        ("least_gain_percent = [50, 60]", "least_gain_percent must be a whole number from 25"),
+        ("least_gain_percent = 0.5", 'not "0.5"'),
+        ("rate = 0", 'For no limit, write "unlimited". To only watch, write dry_run = 1'),
+        ("interval = 10G", 'not "10G"'),
+        ("interval: 10", "write interval = VALUE"),
+        ('pools = ["Pool-0"', "lacks a closing ]"),
         ("intervall = 5", "there is no key `intervall'"),
         ('pools = "Pool-0, nope"', 'there is no cpupool named "nope"'),
         ('pools = ""', "names no cpupool"),
@@ -45,12 +49,48 @@ def test_a_bad_config_is_refused_with_its_line(host):
     assert "/absent" in host.attempt("xl numa-balance -f /absent").err
 
 
-def test_a_config_with_windows_line_ends_reads_the_same(host):
-    host.run(rf"""printf 'interval = 1\r\n\r\nlog = "json" # why\r\n' >{CONFIG}""")
+def start_of(host):
+    """The settings that the service logs as it starts."""
+    balancer = jobs.Job(host, "xl numa-balance --watch")
+    xl.wait_for("the start", balancer.output, timeout=10)
+    balancer.signal("TERM")
+    start = json.loads(balancer.wait().out.splitlines()[0])
+    return {key: value for key, value in start.items() if key not in ("time", "message")}
 
-    start = json.loads(host.run("xl numa-balance -n").splitlines()[0])
 
-    assert start["message"].endswith(" 3 s")
+def test_a_config_as_people_write_it_reads_as_the_clean_one(host):
+    clean = 'interval = 10\nmib_per_hour = 4096\nleast_gain_percent = 50\nlog = "json"\n'
+    configure(host, clean + 'moves_per_hour = 3\npools = ["Pool-0"]\ndry_run = 1\n')
+    expected = start_of(host)
+    written = (
+        "\ufeffInterval = 10s\r\n\r\nmib_per_hour=4G # why\r\nleast_gain_percent = 50 %\r\n"
+        "log = JSON\r\nmoves-per-hour = 3,\r\nrate = Unlimited; DRY_RUN = yes\r\n"
+        "pools = [ # these\r\n  'Pool-0',\r\n]"
+    )
+
+    configure(host, written)
+
+    assert start_of(host) == expected
+    assert (expected["mib_per_hour"], expected["dry_run"]) == (4096, True)
+
+
+def test_sighup_reloads_the_config_and_keeps_the_old_one_if_the_new_is_bad(host):
+    balancer = jobs.Job(host, "xl numa-balance --watch -j -r 7")
+
+    def events():
+        log = map(json.loads, balancer.output().splitlines())
+        return [(e["event"], e.get("interval"), e.get("rate")) for e in log if "domid" not in e]
+
+    for count, text in enumerate(("interval = 2; rate = 9", "interval = soon"), 1):
+        xl.wait_for("an event", lambda count=count: len(events()) == count, timeout=10)
+        configure(host, text)
+        balancer.signal("HUP")
+    xl.wait_for("the refusal", lambda: len(events()) == 3, timeout=10)
+
+    assert events() == [("start", 5, 7), ("start", 2, 7), ("reload_failed", None, None)]
+    balancer.signal("TERM")
+    ended = balancer.wait()
+    assert (ended.status, f"{CONFIG}:1: interval" in ended.err) == (0, True)
 
 
 def test_it_logs_json_from_its_start_until_it_is_stopped_in_mid_move(host):

@@ -1,12 +1,16 @@
 """Debian's host as installed: dom0 has all memory, and xl shrinks it for each guest."""
 
 import json
+import re
+import textwrap
 import time
 
 import pytest
 
+from scripts.common import ROOT
 from tests.common.shapes import SHAPES
 from tests.lab import jobs, xl
+from tests.lab.findings import causes
 
 SHAPE = SHAPES["two-socket"].with_memory(1400, 1400)
 TARGET = "/local/domain/0/memory/target"
@@ -62,6 +66,7 @@ def test_each_guest_gets_a_node_and_dom0_keeps_the_rest(host):
     host.run("labctl unpause $(for g in 1 2 3 4; do xl domid g$g; done)")
     assert xl.settled(host, 1).local > 0.98
     assert left > before - 4 * 264
+    assert causes(host)[0] == (None, "ballooned_dom0")
 
 
 @pytest.mark.slow
@@ -211,8 +216,7 @@ def test_dom0_keeps_what_it_uses(host):
     assert settled_dom0_mib(host) > 1700
 
 
-@pytest.mark.slow
-def test_a_dom0_that_gives_nothing_up_does_not_hold_a_guest_back(lab):
+def with_deaf_dom0(lab):
     without_balloon = "initcall_blacklist=balloon_init"
     host = lab(
         SHAPE,
@@ -222,6 +226,12 @@ def test_a_dom0_that_gives_nothing_up_does_not_hold_a_guest_back(lab):
         linux_arguments=without_balloon,
     )
     host.run("""echo 'autoballoon = "on"' >/etc/xen/xl.conf""")
+    return host
+
+
+@pytest.mark.slow
+def test_a_dom0_that_gives_nothing_up_does_not_hold_a_guest_back(lab):
+    host = with_deaf_dom0(lab)
     before = target_mib(host)
     node = min((0, 1), key=xl.free_mib(host).__getitem__)
     start = time.monotonic()
@@ -231,3 +241,65 @@ def test_a_dom0_that_gives_nothing_up_does_not_hold_a_guest_back(lab):
     assert (result.status, "does not give memory up" in result.err) == (0, True), result.err
     assert time.monotonic() - start < 20
     assert target_mib(host) == pytest.approx(before, abs=2)
+
+
+@pytest.mark.slow
+def test_the_guides_recipe_gives_a_node_to_one_guest_and_can_be_undone(lab):
+    host = lab(SHAPE, ballooned=True, reuse=False)
+    section = (ROOT / "docs/guide.md").read_text().split("## Keep a node for one guest")[1]
+    recipe, undo = map(textwrap.dedent, re.findall(r"(?:^    .*\n)+", section, re.M)[:2])
+    before = dom0_mib(host)
+    xl.create_automatic(host, [1], 1, memory=128)
+    host.run(xl.write_command(xl.load_config(2, name="db", memory=700), "db.cfg"))
+
+    host.run(f"set -e\n{recipe}", timeout=600)
+
+    assert nodes_with_all_memory(host, ["g1", "db"]) == [0, 1]
+    assert xl.settled(host).of(2).local > 0.98
+    settled_dom0_mib(host)
+    held = xl.listed(host, "0")["memkb"][1]
+    host.run("xl destroy g1; xl numa-balance -i 1")
+    settled_dom0_mib(host)
+    assert xl.listed(host, "0")["memkb"][1] <= held + 2048
+    assert xl.free_mib(host)[0] < 16
+
+    # The load guest has no driver that would hear `xl shutdown`.
+    host.run(f"set -e\n{undo.replace('shutdown -w', 'destroy')}")
+
+    assert (jobs.closed(host), xl.listed(host, "0")["placement"]) == (set(), "none")
+    assert settled_dom0_mib(host) > before - 850
+
+
+def test_dom0_does_not_grow_back_onto_a_closed_node(host):
+    xl.create_automatic(host, [1], 1, memory=128)
+    before = settled_dom0_mib(host)
+
+    host.run("xl numa-drain 1")
+
+    assert settled_dom0_mib(host) < before - 120
+    assert xl.free_mib(host)[1] >= 128
+    host.run("xl numa-drain --open 1")
+    assert settled_dom0_mib(host) == pytest.approx(before, abs=6)
+    assert xl.listed(host, "0")["placement"] == "none"
+
+
+@pytest.mark.slow
+def test_a_wide_guest_gets_the_nodes_that_were_predicted_however_long_dom0_takes(lab):
+    host = lab(SHAPES["sub-numa"].with_memory(*[2048] * 4), ballooned=True, reuse=False)
+    predicted = json.loads(xl.place(host, "-j", memory=2600, vcpus=4))["nodes"]
+
+    result = host.attempt("xl create -qpe /tmp/guest.cfg", timeout=900)
+
+    assert result.status == 0, result.err
+    assert xl.listed(host, "g1")["nodes"] in (predicted, [0, 1], [2, 3]), result.err
+
+
+@pytest.mark.slow
+def test_worse_nodes_than_predicted_are_said(lab):
+    host = with_deaf_dom0(lab)
+    memory = max(xl.free_mib(host)) + 30
+    assert len(json.loads(xl.place(host, "-j", memory=memory))["nodes"]) == 1
+
+    said = xl.attempt(host, memory=memory).err
+
+    assert re.search(r"on node\(s\) 0,1, though [01] would be faster: .* does not give", said)

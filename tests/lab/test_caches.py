@@ -94,7 +94,7 @@ def test_with_sub_numa_clustering_each_node_has_its_part_of_the_sockets_cache(la
 
     assert caches_of(listing) == [[[0, 1]], [[2, 3]], [[4, 5]], [[6, 7]]]
     assert listing["domains"][0]["recent_cache_percent"] is None
-    assert "Cache" not in host.run("xl numa-list")
+    assert "Cache" not in host.run("xl numa-list -l")
 
 
 def test_credit2_keeps_to_a_soft_affinity_that_is_one_runqueue_of_the_only_node(lab):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab import virsh, xl
+from tests.lab import jobs, virsh, xl
 from tests.lab.virsh import VIRSH
 
 
@@ -77,3 +77,14 @@ def test_cells_that_prefer_a_node_that_the_host_lacks_are_placed(host):
     host.run(f"{VIRSH} create /tmp/g1.xml")
 
     assert len(xl.pnodes(host, "g1")) == 2
+
+
+def test_destroying_a_guest_ends_its_move(host):
+    tune = "<numatune><memory mode='preferred' nodeset='1'/></numatune>"
+    host.run(f"{virsh.write_domain(1, tune, mib=600)}; {VIRSH} create /tmp/g1.xml")
+    move = jobs.moving(host, f"{VIRSH} numatune g1 --nodeset 3 --live", "g1", 3)
+
+    host.run(f"{VIRSH} destroy g1")
+
+    assert "stopped moving" in move.wait().err
+    assert (xl.domains(host), any(jobs.claimed_mib(host))) == ([], False)

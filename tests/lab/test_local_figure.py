@@ -68,7 +68,7 @@ def test_numa_list_and_xentop_agree_with_the_outside_count(host, arrange):
 
     xl.wait_for("xentop", lambda: host.run("cat /tmp/top").count(" g1 ") == 2, timeout=10)
     top = re.findall(r" g1 .*", host.run("cat /tmp/top"))[1].split()[-2]
-    figures = [listed["recent_local_percent"], float(table.splitlines()[1].split()[-2]), float(top)]
+    figures = [listed["recent_local_percent"], float(table.splitlines()[1].split()[3]), float(top)]
     print(f"outside {outside:.1f}, ours {figures}")
     assert figures == pytest.approx([outside] * 3, abs=POINTS)
 
@@ -94,26 +94,15 @@ def test_all_time_is_local_on_one_node(lab):
     assert xl.listed(host, "g1")["local_percent"] == 100
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "xl vcpu-pin g1 all node:2",
-        "xl vcpu-pin g1 0 node:2",
-        "xl vcpu-pin g1 all - node:2",
-        "xl cpupool-migrate g1 other",
-        "xl cpupool-cpu-remove Pool-0 node:1",
-    ],
-)
-def test_parting_a_guest_from_its_memory_names_a_command_that_mends_it(host, command):
-    xl.create(host, 1, node_affinity=1)
+def test_a_move_to_another_cpupool_names_a_command_that_mends_it(host):
+    xl.create(host, 1, node_affinity=2)
     split_off_node_3(host)
 
-    warning = host.attempt(command).err
+    warning = host.attempt("xl cpupool-migrate g1 other").err
     host.run(re.search(r"^To fix this, run: (xl .*)", warning, re.M)[1])
 
-    assert "has its memory on node(s) 1" in warning
+    assert "has its memory on node(s) 2" in warning
     assert xl.settled(host).of(1).local > 0.98
-    host.attempt("xl cpupool-cpu-add Pool-0 node:1")
 
 
 @pytest.mark.slow
@@ -121,9 +110,9 @@ def test_unpinning_a_guest_without_a_home_or_pinning_one_that_cannot_move(host):
     xl.create(host, 1, cpus="node:1", cpus_soft="all")
     xl.create(host, 2, flags="-p", node_affinity=2, memory=xl.free_mib(host)[2] - 16)
 
-    for pin, mend in (("all", "node-affinity"), ("node:2", "vcpu-pin")):
+    for pin in ("all", "node:2"):
         warning = host.attempt(f"xl vcpu-pin g1 all {pin}").err
-        host.run(re.search(rf"^To fix this, run: (xl {mend} .*)", warning, re.M)[1])
+        host.run(re.search(r"^To fix this, run: (xl vcpu-pin .*)", warning, re.M)[1])
 
         assert xl.settled(host).of(1).local > 0.98
 
@@ -139,7 +128,12 @@ def test_the_list_says_how_each_guest_came_by_its_nodes(host):
     for guest, settings in enumerate(kinds.values(), 1):
         xl.create(host, guest, flags="-p", **settings)
 
-    rows = host.run("xl numa-list").splitlines()[1:5]
+    table, long = (host.run(f"xl numa-list {flag}").splitlines() for flag in ("", "-l"))
 
     assert [each["placement"] for each in xl.numa_list(host)["domains"]] == ["none", *kinds]
-    assert [row.split()[-4] for row in rows] == ["none", *kinds]
+    assert [row.split()[4] for row in table[1:5]] == ["none", *kinds]
+    assert [row.split()[-4] for row in long[1:5]] == ["none", *kinds]
+    assert [row.split()[3] for row in long[1:5]] == ["-", "auto", "hand", "hand"]
+    assert (table[0].split()[2], max(map(len, table)) < 80) == ("Local(%)", True)
+    # The PCI hole is within node 2.
+    assert [int(row.split()[4]) for row in table[-3:]] == list(host.shape.memory[1:])

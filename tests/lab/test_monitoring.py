@@ -2,15 +2,15 @@
 
 import json
 import re
-import textwrap
 import time
 
 import pytest
 
 from scripts import debian
 from scripts.common import ROOT, run
-from tests.lab import xl
+from tests.lab import jobs, xl
 
+RULES = ROOT / "docs/xen/misc/xen-numa-alerts.yml"
 UUID = "11111111-2222-3333-4444-555555555555"
 
 
@@ -68,24 +68,60 @@ def test_an_absent_domain_is_named_and_does_not_stop_the_list(host):
         assert host.attempt(f"xl {command}").err == "999: no such domain\n"
 
 
-def test_the_guides_alert_fires_for_a_busy_remote_guest_only(tmp_path, host):
-    guide = (ROOT / "docs/guide.md").read_text()
-    rules = textwrap.dedent(re.search(r"^    groups:\n(    .*\n)+", guide, re.M)[0])
-    (tmp_path / "rules.yml").write_text(rules)
-    seconds_a_minute = {"remote": (60, 20), "local": (60, 59), "idle": (1, 0)}
-    series = [
-        {
-            "series": f'xen_numa_domain_{kind}_seconds_total{{domain="{name}"}}',
-            "values": f"0+{n}x60",
-        }
-        for name, each in seconds_a_minute.items()
-        for kind, n in zip(("run", "local"), each, strict=True)
-    ]
-    firing = [{"exp_labels": {"domain": "remote"}}]
-    check = {"eval_time": "50m", "alertname": "GuestFarFromMemory", "exp_alerts": firing}
-    tests = [{"interval": "1m", "input_series": series, "alert_rule_test": [check]}]
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": tests}))
+def test_the_timers_command_writes_what_the_alerts_read(host):
+    unit = (ROOT / "tools/hotplug/Linux/systemd/xen-numa-metrics.service").read_text()
+    xl.create(host, 1, node_affinity="all")
+    balancer = jobs.Job(host, "xl numa-balance --watch -i 1")
+    xl.wait_for("a pass", lambda: "Leaving alone" in balancer.output(), timeout=20)
+    balancer.signal("TERM")
+    balancer.wait()
+
+    metrics = host.run(f"cd /tmp; {re.search('ExecStart=(.*)', unit)[1]}; cat xen.prom")
+
+    run(promtool(), "check", "metrics", stdin=metrics)
+    assert re.search(r'^xen_numa_finding{domain="g1",domid="\d+",cause="striped"} 1$', metrics, re.M)
+    last_pass = int(re.search(r"^xen_numa_balancer_last_pass\w+ (\d+)", metrics, re.M)[1])
+    assert 0 <= int(host.run("date +%s")) - last_pass < 30
+    offered = re.findall(r"^xen_numa_\w+", metrics, re.M)
+    assert set(re.findall(r"xen_numa_\w+", RULES.read_text())) <= set(offered)
+
+
+RUN = 'xen_numa_domain_run_seconds_total{domid="1"}'
+FINDING = 'xen_numa_finding{{domid="1",cause="{}"}}'.format
+PASS = "xen_numa_balancer_last_pass_timestamp_seconds"
+WRITTEN = 'node_textfile_mtime_seconds{file="/var/lib/prometheus/node-exporter/xen.prom"}'
+UNIT = 'node_systemd_unit_state{name="xen-numa-balance.service",state="failed"}'
+ONE, ZERO, CLOCK = "1x60", "0x60", "0+60x60"
+
+
+@pytest.mark.parametrize(
+    ("series", "alert"),
+    [
+        ({RUN: CLOCK, FINDING("spilled"): ONE}, "GuestFarFromMemory"),
+        (
+            {RUN: CLOCK, FINDING("spilled"): "1x25 stale", FINDING("striped"): "_x25 1x35"},
+            "GuestFarFromMemory",
+        ),
+        ({RUN: "0+1x60", FINDING("spilled"): ONE}, None),
+        ({RUN: CLOCK, FINDING("old_config"): ONE}, None),
+        ({'xen_numa_finding{cause="unused_node"}': ONE}, "XenHostMisconfigured"),
+        ({WRITTEN: "60x60"}, "XenNumaMetricsStale"),
+        ({PASS: "60x60"}, "XenNumaBalancerStopped"),
+        ({PASS: ZERO, UNIT: ONE}, "XenNumaBalancerStopped"),
+        ({PASS: "60x60", 'xen_numa_domain_info{obstacle="moving"}': ONE}, None),
+        ({PASS: ZERO, UNIT: ZERO}, None),
+        ({PASS: CLOCK, WRITTEN: CLOCK, RUN: CLOCK}, None),
+    ],
+)
+def test_the_alerts(tmp_path, series, alert):
+    """Each series has a sample a minute."""
+    firing = {
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "50m",
+        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else [],
+    }
+    inputs = [{"series": name, "values": values} for name, values in series.items()]
+    tests = [{"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}]
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
 
     assert "SUCCESS" in run(promtool(), "test", "rules", tmp_path / "test.yml")
-    offered = re.findall(r"^xen_numa_\w+", host.run("xl numa-list -p"), re.M)
-    assert set(re.findall(r"xen_numa_\w+", rules)) <= set(offered)

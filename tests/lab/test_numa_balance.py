@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.common.shapes import SHAPES
-from tests.lab import xl
+from tests.lab import jobs, xl
 
 ONCE = "xl numa-balance -i 1"
 
@@ -129,6 +129,18 @@ def test_one_runs_at_a_time(host):
     host.run(ONCE)
 
 
+def test_a_reason_that_has_passed_is_not_its_last_word(host):
+    xl.create_automatic(host, [1], 1)
+    balancer = jobs.Job(host, "xl numa-balance --watch -i 1")
+    xl.wait_for("the reason", lambda: "has not run yet" in balancer.output(), timeout=20)
+
+    host.run("xl unpause g1")
+
+    xl.wait_for("its end", lambda: "No longer leaving" in balancer.output(), timeout=20)
+    balancer.signal("TERM")
+    balancer.wait()
+
+
 def test_a_hard_affinity_that_reaches_both_nodes_is_no_obstacle(host):
     """As vm.cpumask="1-7" in xl.conf gives every guest."""
     xl.create_automatic(host, [1, 2, 3], 0, cpus="1-7")
@@ -197,7 +209,7 @@ def test_a_guest_whose_node_has_left_its_cpupool_follows_the_pool(lab):
     host = lab(reuse=False)
     xl.create_automatic(host, [1], 1)
     xl.create(host, 2, node_affinity=1)
-    host.run("xl unpause g1; xl cpupool-numa-split")
+    host.run("xl unpause g1; xl cpupool-cpu-remove Pool-0 node:1")
 
     said = host.run(ONCE)
 

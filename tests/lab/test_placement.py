@@ -145,7 +145,7 @@ class TestCrossed:
         at_home = {row.split()[0]: row.split()[-3] for row in rows}
         assert at_home["Domain-0"] == "n/a"
         assert float(at_home[name]) == pytest.approx(100 * work.local, abs=3)
-        assert re.search(r" 1 +hand +100\.0 .* 1:32 ", host.run("xl numa-list"), re.M)
+        assert re.search(r" 1 +hand +100\.0 .* 1:32 ", host.run("xl numa-list -l"), re.M)
 
 
 @pytest.mark.slow

@@ -215,3 +215,12 @@ def test_adding_to_the_node_affinity(lab, first, added, outcome):
 
     assert outcome in result.out + result.err
     assert bool(result.status) == ("joins" in outcome)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("memory", "4G"), ("memory", None), ("maxmem", -1), ("vcpus", "two")]
+)
+def test_numa_place_names_a_key_that_lacks_a_number(lab, key, value):
+    result = lab().attempt(xl.place_command(**{key: value}))
+
+    assert (result.status, result.out, f": {key} must be" in result.err) == (1, "", True)

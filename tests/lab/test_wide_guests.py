@@ -73,7 +73,7 @@ class TestCreation:
         assert [v["vcpus"] for v in listed["vnodes"]] == [v["vcpus"] for v in foretold]
         assert [v["memkb"][v["node"]] for v in listed["vnodes"]] == pytest.approx([8192] * 2, abs=8)
         assert listed["local_percent"] > 90
-        assert host.run("xl numa-list g1").splitlines()[1].endswith(f" {first},{second}")
+        assert host.run("xl numa-list -l g1").splitlines()[1].endswith(f" {first},{second}")
 
     def test_an_hvm_guest_gets_them_on_the_nodes_that_it_names(self, host):
         xl.create(host, 1, flags="-p", **WIDE | xl.HVM | {"memory": 64}, node_affinity="1-2")
@@ -230,7 +230,7 @@ class TestLasting:
 
         result = host.attempt("xl restore -e /tmp/guest.img")
 
-        assert (result.status, "lacks memory on node 3" in result.err) == (0, True)
+        assert (result.status, "lack the memory: mapping" in result.err) == (0, True)
         assert_at_home(host, xl.pnodes(host, "g1"))
 
     @pytest.mark.parametrize(

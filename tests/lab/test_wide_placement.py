@@ -85,12 +85,15 @@ class TestDefault:
 def test_libvirts_guests_get_them_unless_they_interleave(lab):
     host = lab("crossed", extras=("libvirt",), reuse=False)
     host.run(virsh.START)
-    interleave = "<numatune><memory mode='interleave' nodeset='1,3'/></numatune>"
-    for guest, more in enumerate(("", interleave), 1):
+    interleave = "<numatune><memory mode='interleave' {}/></numatune>".format
+    tunings = ("", interleave("nodeset='1,3'"), interleave("placement='auto'"))
+    for guest, more in enumerate(tunings, 1):
         host.run(f"{virsh.write_domain(guest, more, vcpus=4)}; {VIRSH} create /tmp/g{guest}.xml")
-    assert (len(xl.pnodes(host, "g1")), xl.pnodes(host, "g2")) == (2, [])
+    assert [len(xl.pnodes(host, name)) for name in ("g1", "g2", "g3")] == [2, 0, 0]
+    assert virsh.shown(host)[0] == "preferred"
 
-    host.run(f"{VIRSH} destroy g2; {VIRSH} numatune g1 --nodeset 1-2 --live")
+    host.run(f"{VIRSH} destroy g2; {VIRSH} destroy g3")
+    host.run(f"{VIRSH} numatune g1 --nodeset 1-2 --live")
     virsh.reboot(host)
     host.run(f"lab-suspending $(xl domid g1) {VIRSH} save g1 /tmp/g1.img")
     host.run(f"{VIRSH} restore /tmp/g1.img")

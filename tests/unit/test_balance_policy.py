@@ -2,11 +2,13 @@
 
 import json
 import random
+from ctypes import c_uint64
 from pathlib import Path
 
 import pytest
 
 from tests.common.balance_policy import (
+    FILES,
     GATHER,
     MAKE_ROOM,
     MOVE,
@@ -18,6 +20,7 @@ from tests.common.balance_policy import (
     guest_on,
     one_pass,
 )
+from tests.common.compiling import policy
 
 MIB, GIB = 1 << 10, 1 << 20
 
@@ -279,3 +282,22 @@ def test_the_least_gain_is_a_setting(least_gain, moves):
     guests = [guest_on(0, 1 << 10, 1000, 1) for _ in range(5)]
 
     assert len(one_pass(nodes, guests, 5, least_gain=least_gain)) == moves
+
+
+def test_pages_that_stay_mapped_are_tried_ever_more_seldom():
+    stuck = (c_uint64 * 3)(4 * MIB)  # KiB, since when, retries
+
+    def stray(outside_kb, minute):
+        return policy(*FILES).balance_stray_kb(stuck, c_uint64(outside_kb), c_uint64(60 * minute))
+
+    tries = []
+    for minute in range(3 * 24 * 60):
+        if stray(4 * MIB, minute):
+            tries.append(minute)
+            stuck[:2] = 4 * MIB, 60 * minute
+
+    assert [b - a - 1 for a, b in zip([0, *tries], tries, strict=False)] == [
+        *(10, 20, 40, 80, 160, 320, 640, 1280, 1280)
+    ]
+    assert stray(100 * MIB, tries[-1]) == 96 * MIB
+    assert (stray(0, tries[-1]), stuck[2]) == (0, 0)

@@ -103,11 +103,24 @@ static int page_stats(const struct domain *d, struct xen_domctl_numa_stats *op)
         return -EINVAL;
 
     for_each_online_node ( node )
-        figures[node] = op->scope == XEN_NUMA_SCOPE_PAGES
-                        ? ACCESS_ONCE(d->node_pages[node])
-                        : op->scope == XEN_NUMA_SCOPE_FREE_PAGES
-                        ? avail_node_guest_pages(node, d)
-                        : claimed_node_pages(node);
+        switch ( op->scope )
+        {
+        case XEN_NUMA_SCOPE_PAGES:
+            figures[node] = ACCESS_ONCE(d->node_pages[node]);
+            break;
+
+        case XEN_NUMA_SCOPE_FREE_PAGES:
+            figures[node] = avail_node_guest_pages(node, d);
+            break;
+
+        case XEN_NUMA_SCOPE_CLAIMED_PAGES:
+            figures[node] = claimed_node_pages(node);
+            break;
+
+        case XEN_NUMA_SCOPE_PRESENT_PAGES:
+            figures[node] = node_present_pages(node);
+            break;
+        }
 
     return reply(op, figures, last_node(node_online_map) + 1);
 }
@@ -182,6 +195,16 @@ static int large_page_stats(struct domain *d, struct xen_domctl_numa_stats *op)
     return 0;
 }
 
+static int firmware_stats(struct xen_domctl_numa_stats *op)
+{
+    const uint64_t figures[] = {
+        [XEN_NUMA_FIRMWARE_NO_NODES] = numa_disabled(),
+        [XEN_NUMA_FIRMWARE_NO_DISTANCES] = numa_fw_distances_bad,
+    };
+
+    return op->index ? -EINVAL : reply(op, figures, ARRAY_SIZE(figures));
+}
+
 int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 {
     if ( op->pad )
@@ -202,6 +225,7 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
     case XEN_NUMA_SCOPE_PAGES:
     case XEN_NUMA_SCOPE_FREE_PAGES:
     case XEN_NUMA_SCOPE_CLAIMED_PAGES:
+    case XEN_NUMA_SCOPE_PRESENT_PAGES:
         return page_stats(d, op);
 
     case XEN_NUMA_SCOPE_PNODES:
@@ -213,6 +237,9 @@ int numa_stats_domctl(struct domain *d, struct xen_domctl_numa_stats *op)
 
     case XEN_NUMA_SCOPE_LARGE_PAGES:
         return large_page_stats(d, op);
+
+    case XEN_NUMA_SCOPE_FIRMWARE:
+        return firmware_stats(op);
     }
 
     return -EINVAL;

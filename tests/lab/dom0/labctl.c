@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -129,15 +130,22 @@ static int log_dirty(const long *arg, int nr)
                              NULL, 0);
 }
 
-/* DOMID GFN PAGES: take the pages away, as a balloon driver does. */
-static int balloon(const long *arg, int nr)
+static int give_up(const long *arg, bool take_back)
 {
     xen_pfn_t gfns[arg[2]];
 
     for ( long i = 0; i < arg[2]; i++ )
         gfns[i] = arg[1] + i;
 
-    return xc_domain_decrease_reservation_exact(xch, arg[0], arg[2], 0, gfns);
+    return xc_domain_decrease_reservation_exact(xch, arg[0], arg[2], 0, gfns) ||
+           (take_back &&
+            xc_domain_populate_physmap_exact(xch, arg[0], arg[2], 0, 0, gfns));
+}
+
+/* DOMID GFN PAGES: take the pages away, as a balloon driver does. */
+static int balloon(const long *arg, int nr)
+{
+    return give_up(arg, false);
 }
 
 /*
@@ -146,13 +154,7 @@ static int balloon(const long *arg, int nr)
  */
 static int reballoon(const long *arg, int nr)
 {
-    xen_pfn_t gfns[arg[2]];
-
-    for ( long i = 0; i < arg[2]; i++ )
-        gfns[i] = arg[1] + i;
-
-    return balloon(arg, nr) ||
-           xc_domain_populate_physmap_exact(xch, arg[0], arg[2], 0, 0, gfns);
+    return give_up(arg, true);
 }
 
 /*

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
 /* "xl numa-balance": running libxl's NUMA balancer. */
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "numa/numa.h"
@@ -12,10 +13,57 @@
 #define EXIT_CHECK_FAILED 255
 
 struct run {
-    struct balance_settings settings;
+    /* The options that are given outrank the config file. */
+    struct balance_settings given, settings;
+    const char *config;
     bool watch, check;
     bool move_failed;
 };
+
+static volatile sig_atomic_t must_reload;
+
+static void hang_up(int signal)
+{
+    must_reload = true;
+}
+
+/* Changes nothing if the file has an error. */
+static bool configure(struct run *run)
+{
+    const struct balance_settings *given = &run->given;
+    struct balance_settings s = {
+        .interval = 5,
+        .limits.least_gain = LIBXL_NUMA_BALANCE_LEAST_GAIN,
+    };
+
+    if (!read_balance_config(run->config, &s)) {
+        libxl_numa_balance_limits_dispose(&s.limits);
+        return false;
+    }
+
+    s.interval = given->interval ?: s.interval;
+    s.rate = given->rate ?: s.rate;
+    s.json |= given->json;
+    s.dry_run |= given->dry_run;
+
+    libxl_numa_balance_limits_dispose(&run->settings.limits);
+    run->settings = s;
+    return true;
+}
+
+static bool has_reloaded(struct run *run)
+{
+    if (!must_reload)
+        return false;
+
+    must_reload = false;
+    if (configure(run))
+        return true;
+
+    log_balance_note(&run->settings, "reload_failed",
+                     "The config file has an error: keeping the old settings");
+    return false;
+}
 
 static void take_event(void *user, const libxl_numa_balance_event *e)
 {
@@ -28,15 +76,17 @@ static void take_event(void *user, const libxl_numa_balance_event *e)
 
 /*
  * With --watch, a failed move does not end the loop: the next pass decides
- * afresh.
+ * afresh.  Sets *again_r if it has ended because the settings have changed.
  */
-static int balance(struct run *run)
+static int balance(struct run *run, bool *again_r)
 {
     const struct balance_settings *s = &run->settings;
     libxl_numa_balancer *balancer;
     uint32_t flags = 0;
     bool decided;
     int rc;
+
+    *again_r = false;
 
     if (s->dry_run || run->check)
         flags |= LIBXL_NUMA_BALANCE_DRY_RUN;
@@ -56,11 +106,11 @@ static int balance(struct run *run)
     if (!run->check)
         log_balance_start(s, run->watch);
 
-    while (!is_stopping()) {
+    while (!is_stopping() && !(*again_r = has_reloaded(run))) {
         rc = libxl_numa_balancer_step(balancer, &decided);
         if (rc || is_stopping() || run->check || (decided && !run->watch))
             break;
-        sleep(s->interval);
+        sleep(must_reload ? 0 : s->interval);
     }
 
     if (rc == ERROR_NI)
@@ -69,7 +119,8 @@ static int balance(struct run *run)
     else if (rc)
         fprintf(stderr, "Cannot read the state of the host.\n");
     else if (is_stopping())
-        log_balance_stop(s);
+        log_balance_note(s, "stop", "Stopping. The next run finishes any move "
+                         "that was cut short");
 
     libxl_numa_balancer_destroy(balancer);
     return rc;
@@ -87,15 +138,9 @@ int main_numa_balance(int argc, char **argv)
         {"watch", 0, 0, 'w'},
         COMMON_LONG_OPTS
     };
-    struct run run = {
-        .settings.dry_run = dryrun_only,
-        .settings.interval = 5,
-        .settings.limits.least_gain = LIBXL_NUMA_BALANCE_LEAST_GAIN,
-    };
-    struct balance_settings *s = &run.settings;
-    uint32_t interval = 0, rate = 0;
-    const char *config = NULL;
-    bool json = false;
+    struct run run = { .given.dry_run = dryrun_only };
+    struct balance_settings *s = &run.given;
+    bool again = true;
     int opt, rc;
 
     SWITCH_FOREACH_OPT(opt, "cf:i:jnr:w", opts, "numa-balance", 0) {
@@ -103,19 +148,19 @@ int main_numa_balance(int argc, char **argv)
         run.check = true;
         break;
     case 'f':
-        config = optarg;
+        run.config = optarg;
         break;
     case 'i':
-        interval = parse_count("interval", optarg, BALANCE_MOST_INTERVAL);
+        s->interval = parse_count("interval", optarg, BALANCE_MOST_INTERVAL);
         break;
     case 'j':
-        json = true;
+        s->json = true;
         break;
     case 'n':
         s->dry_run = true;
         break;
     case 'r':
-        rate = parse_count("rate", optarg, MOST_RATE);
+        s->rate = parse_count("rate", optarg, MOST_RATE);
         break;
     case 'w':
         run.watch = true;
@@ -129,15 +174,14 @@ int main_numa_balance(int argc, char **argv)
     }
 
     prepare_to_move();
+    if (run.watch)
+        sigaction(SIGHUP, &(struct sigaction){ .sa_handler = hang_up,
+                                               .sa_flags = SA_RESTART }, NULL);
 
-    rc = read_balance_config(config, s) ? 0 : ERROR_INVAL;
-    s->interval = interval ?: s->interval;
-    s->rate = rate ?: s->rate;
-    s->json |= json;
-
-    if (!rc)
-        rc = balance(&run);
-    libxl_numa_balance_limits_dispose(&s->limits);
+    rc = configure(&run) ? 0 : ERROR_INVAL;
+    while (!rc && again)
+        rc = balance(&run, &again);
+    libxl_numa_balance_limits_dispose(&run.settings.limits);
 
     if (run.check && rc && rc != ERROR_NI)
         return EXIT_CHECK_FAILED;

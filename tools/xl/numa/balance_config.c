@@ -1,175 +1,302 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Reading the config file of "xl numa-balance". */
+/*
+ * Reading the config file of "xl numa-balance".
+ *
+ * The syntax is that of xl.conf, but libxlutil is not used: it insists on
+ * quotes around a word or a unit, and its errors do not say what to write.
+ */
+
+#define _GNU_SOURCE
 
 #include <unistd.h>
 
 #include "numa/numa.h"
 
 #define DEFAULT_FILE XEN_CONFIG_DIR "/numa-balance.conf"
+#define UTF8_BOM     "\xef\xbb\xbf"
+
+struct unit {
+    const char *names;          /* With a space on both sides of each. */
+    uint32_t factor;
+};
+
+static const struct unit seconds[] = {
+    { " s sec second seconds ", 1 }, { " m min minute minutes ", 60 },
+    { " h hour ", 3600 }, {}
+}, mib[] = {
+    { " m mb mib ", 1 }, { " g gb gib ", 1 << 10 }, { " t tb tib ", 1 << 20 },
+    {}
+}, mib_a_second[] = {
+    { " m mb mib m/s mb/s mib/s ", 1 },
+    { " g gb gib g/s gb/s gib/s ", 1 << 10 }, {}
+}, percent[] = { { " % ", 1 }, {} }, no_unit[] = { {} };
+
+enum { INTERVAL, RATE, LEAST_GAIN, MOVES, MIB, POOLS, LOG_FORMAT, DRY_RUN,
+       NR_KEYS };
+
+static const char *const keys[NR_KEYS] = {
+    "interval", "rate", "least_gain_percent", "moves_per_hour", "mib_per_hour",
+    "pools", "log", "dry_run",
+};
 
 struct assignment {
-    const XLU_Config *config;
     const char *path, *key;
-    const char *value;          /* NULL for a list. */
-    int line;
+    int line;                   /* 0 if the file does not set the key. */
+    libxl_string_list items;    /* Trimmed, and none is empty. */
+    int nr;
 };
 
 #define REFUSE(a, fmt, ...) \
-    (fprintf(stderr, "%s:%d: " fmt "\n", (a)->path, (a)->line, __VA_ARGS__), \
-     false)
+    (fprintf(stderr, "%s:%d: " fmt "\n", (a)->path, (a)->line, \
+             ##__VA_ARGS__), false)
 
-static bool read_count(const struct assignment *a, uint32_t least,
-                       uint32_t most, uint32_t *count_r)
+static bool is_one_of(const char *word, const char *names)
 {
-    const char *text = a->value ?: "[...]";
-    char *end;
-    long long count = strtoll(text, &end, 10);
+    char *spaced;
+    bool found;
 
-    if (end == text || end[strspn(end, " \t")] || count < least || count > most)
-        return REFUSE(a, "%s must be a whole number from %u to %u, not \"%s\"",
-                      a->key, least, most, text);
+    xasprintf(&spaced, " %s ", word);
+    found = strcasestr(names, spaced);
+    free(spaced);
+    return found;
+}
+
+static const char *only_item(const struct assignment *a)
+{
+    return a->nr == 1 ? a->items[0] : a->nr ? "a list" : "";
+}
+
+/* A limit may be "unlimited", which gives 0. */
+static bool read_count(const struct assignment *a, const struct unit *unit,
+                       uint32_t least, uint32_t most, bool is_limit,
+                       uint32_t *count_r)
+{
+    char *end;
+    double count = strtod(only_item(a), &end);
+
+    *count_r = 0;
+    if (is_limit && !strcasecmp(only_item(a), "unlimited"))
+        return true;
+
+    end += strspn(end, " \t");
+    while (unit->names && !is_one_of(end, unit->names))
+        unit++;
+    count *= *end ? unit->factor : 1;
+
+    if (!(count >= least && count <= most) || count != (uint32_t)count)
+        return REFUSE(a, "%s must be a whole number from %u to %u, not "
+                      "\"%s\"%s", a->key, least, most, only_item(a),
+                      is_limit ? ". For no limit, write \"unlimited\". To only "
+                      "watch, write dry_run = 1" : "");
 
     *count_r = count;
     return true;
 }
 
-static bool read_log(const struct assignment *a, bool *json_r)
+static bool read_either(const struct assignment *a, const char *no,
+                        const char *yes, const char *choice, bool *value_r)
 {
-    bool valid = true;
-    char *word;
+    *value_r = is_one_of(only_item(a), yes);
 
-    trim(isspace, a->value ?: "[...]", &word);
-
-    *json_r = !strcasecmp(word, "json");
-    if (!*json_r && strcasecmp(word, "text"))
-        valid = REFUSE(a, "log must be \"text\" or \"json\", not \"%s\"", word);
-
-    free(word);
-    return valid;
+    return *value_r || is_one_of(only_item(a), no) ||
+           REFUSE(a, "%s must be %s, not \"%s\"", a->key, choice, only_item(a));
 }
 
-/* Either a list of names, or one string with commas between them. */
-static bool read_pools(const struct assignment *a, libxl_string_list *pools_r)
+static bool read_pools(struct assignment *a, libxl_string_list *pools_r)
 {
     uint32_t poolid;
-    char **name, *trimmed;
+    int i;
 
-    if (!a->value)
-        xlu_cfg_get_list_as_string_list(a->config, a->key, pools_r, 1);
-    else if (a->value[strspn(a->value, ",")])
-        split_string_into_string_list(a->value, ",", pools_r);
-
-    if (!*pools_r || !**pools_r)
+    if (!a->nr)
         return REFUSE(a, "%s names no cpupool; for all, leave it out", a->key);
 
-    for (name = *pools_r; *name; name++) {
-        trim(isspace, *name, &trimmed);
-        free(*name);
-        *name = trimmed;
-
-        if (libxl_name_to_cpupoolid(ctx, *name, &poolid))
-            return REFUSE(a, "there is no cpupool named \"%s\"", *name);
+    for (i = 0; i < a->nr; i++) {
+        if (libxl_name_to_cpupoolid(ctx, a->items[i], &poolid))
+            return REFUSE(a, "there is no cpupool named \"%s\"; for all, leave "
+                          "%s out", a->items[i], a->key);
     }
 
+    libxl_string_list_copy(ctx, pools_r, &a->items);
     return true;
 }
 
-static bool read_assignment(const struct assignment *a,
-                            struct balance_settings *s)
+static bool read_value(int key, struct assignment *a,
+                       struct balance_settings *s)
 {
     libxl_numa_balance_limits *limits = &s->limits;
-    uint32_t percent;
+    bool valid;
 
-    if (!strcmp(a->key, "interval"))
-        return read_count(a, 1, BALANCE_MOST_INTERVAL, &s->interval);
-    if (!strcmp(a->key, "rate"))
-        return read_count(a, 1, MOST_RATE, &s->rate);
-    if (!strcmp(a->key, "moves_per_hour"))
-        return read_count(a, 1, INT32_MAX, &limits->moves_per_hour);
-    if (!strcmp(a->key, "mib_per_hour"))
-        return read_count(a, 1, INT32_MAX, &limits->mib_per_hour);
-    if (!strcmp(a->key, "pools"))
+    switch (key) {
+    case INTERVAL:
+        return read_count(a, seconds, 1, BALANCE_MOST_INTERVAL, false,
+                          &s->interval);
+    case RATE:
+        return read_count(a, mib_a_second, 1, MOST_RATE, true, &s->rate);
+    case LEAST_GAIN:
+        valid = read_count(a, percent, LIBXL_NUMA_BALANCE_LEAST_GAIN / 10,
+                           100000, false, &limits->least_gain);
+        limits->least_gain *= 10;
+        return valid;
+    case MOVES:
+        return read_count(a, no_unit, 1, INT32_MAX, true,
+                          &limits->moves_per_hour);
+    case MIB:
+        return read_count(a, mib, 1, INT32_MAX, true, &limits->mib_per_hour);
+    case POOLS:
         return read_pools(a, &limits->pools);
-    if (!strcmp(a->key, "log"))
-        return read_log(a, &s->json);
-
-    if (strcmp(a->key, "least_gain_percent"))
-        return REFUSE(a, "there is no key `%s'. The keys are interval, rate, "
-                      "least_gain_percent, moves_per_hour, mib_per_hour, pools "
-                      "and log", a->key);
-
-    if (!read_count(a, LIBXL_NUMA_BALANCE_LEAST_GAIN / 10, 100000, &percent))
-        return false;
-
-    limits->least_gain = 10 * percent;
-    return true;
+    case LOG_FORMAT:
+        return read_either(a, " text ", " json ", "\"text\" or \"json\"",
+                           &s->json);
+    default:
+        return read_either(a, " 0 no off false ", " 1 yes on true ", "0 or 1",
+                           &s->dry_run);
+    }
 }
 
-/* Does a later assignment, which has a lower index, have the same key? */
-static bool is_overridden(const struct assignment *a, int index)
+static void add_item(struct assignment *a, char *text)
 {
-    enum XLU_Operation op;
-    const char *value;
+    char *item;
 
-    while (index--) {
-        if (!strcmp(a->key,
-                    xlu_cfg_get_setting(a->config, index, &op, &value, NULL)))
-            return true;
+    trim(isspace, text, &item);
+    if (!*item) {
+        free(item);
+        return;
     }
 
-    return false;
+    a->items = xrealloc(a->items, (a->nr + 2) * sizeof(*a->items));
+    a->items[a->nr++] = item;
+    a->items[a->nr] = NULL;
 }
 
-/* Returns an errno value. */
-static int parse_file(XLU_Config *config, const char *path)
+/*
+ * Adds the items of the value at *at, and leaves *at at its end.  Commas part
+ * the items, also within quotes unless those are in brackets.
+ */
+static bool parse_value(struct assignment *a, const char **at, int *line)
 {
-    void *data = NULL;
-    int e, length = 0;
-    char *text, *cr;
+    char *item = xmalloc(strlen(*at) + 1), *end = item, quote = 0, c;
+    bool in_list = false;
 
-    e = libxl_read_file_contents(ctx, path, &data, &length);
-    if (e) return e;
+    for (; (c = **at) && (c != '\n' || (in_list && !quote)); ++*at) {
+        *line += c == '\n';
 
-    /* libxlutil needs a newline after a comment on the last line. */
-    xasprintf(&text, "%.*s\n", length, length ? (char *)data : "");
+        if (quote && c == '\\' && (*at)[1]) {
+            *end++ = *++*at;
+        } else if (quote ? c == quote : c == '"' || c == '\'') {
+            quote = quote ? 0 : c;
+        } else if (c == ',' && !(quote && in_list)) {
+            *end = '\0';
+            add_item(a, end = item);
+        } else if (!quote && c == (in_list ? ']' : '[')) {
+            in_list = !in_list;
+        } else if (!quote && c == '#') {
+            *at += strcspn(*at, "\n") - 1;
+        } else if (!quote && c == ';') {
+            break;
+        } else {
+            *end++ = c;
+        }
+    }
 
-    /* It would also refuse Windows line ends. */
-    while ((cr = strstr(text, "\r\n")))
-        *cr = ' ';
+    *end = '\0';
+    add_item(a, item);
+    free(item);
 
-    e = xlu_cfg_readdata(config, text, strlen(text));
+    return (!quote && !in_list) ||
+           REFUSE(a, "the value of %s lacks a closing %c", a->key,
+                  quote ?: ']');
+}
 
-    free(text);
-    free(data);
-    return e;
+/* Letter case does not matter, and a hyphen stands for an underscore. */
+static int find_key(const char *name, size_t length)
+{
+    int key;
+    size_t i;
+
+    for (key = 0; key < NR_KEYS; key++) {
+        for (i = 0; i < length; i++) {
+            if (keys[key][i] !=
+                (name[i] == '-' ? '_' : tolower((unsigned char)name[i])))
+                break;
+        }
+        if (i == length && !keys[key][i])
+            break;
+    }
+
+    return key;
+}
+
+/* Of several assignments to a key, the last counts. */
+static bool parse(const char *path, const char *at, struct assignment *last)
+{
+    struct assignment here = { path, .line = 1 }, *a;
+    int key, length;
+    bool adds;
+
+    while (*(at += strspn(at, " \t\r;"))) {
+        if (*at == '#' || *at == '\n') {
+            here.line += *at == '\n';
+            at += strcspn(at, "\n") ?: 1;
+            continue;
+        }
+
+        length = strcspn(at, " \t\r\n;#+=:");
+        key = find_key(at, length);
+        if (key == NR_KEYS)
+            return REFUSE(&here, "there is no key `%.*s'. The keys are "
+                          "interval, rate, least_gain_percent, moves_per_hour, "
+                          "mib_per_hour, pools, log and dry_run", length, at);
+
+        at += length + strspn(at + length, " \t");
+        adds = key == POOLS && *at == '+';
+        at += adds;
+        if (*at++ != '=')
+            return REFUSE(&here, "write %s = VALUE", keys[key]);
+
+        a = &last[key];
+        if (!adds)
+            libxl_string_list_dispose(&a->items);
+        *a = (struct assignment){ path, keys[key], here.line, a->items,
+                                  adds ? a->nr : 0 };
+        if (!parse_value(a, &at, &here.line))
+            return false;
+    }
+
+    return true;
 }
 
 bool read_balance_config(const char *path, struct balance_settings *s)
 {
-    struct assignment a = { .path = path ?: DEFAULT_FILE };
-    enum XLU_Operation op;
-    XLU_Config *config;
-    bool valid;
-    int i, e;
+    struct assignment last[NR_KEYS] = { 0 };
+    bool is_parsed, valid = true;
+    int key, e, length = 0;
+    void *data = NULL;
+    char *text;
 
-    if (!path && access(a.path, F_OK) && errno == ENOENT)
+    if (!path && access(DEFAULT_FILE, F_OK) && errno == ENOENT)
         return true;
 
-    a.config = config = xlu_cfg_init(stderr, a.path);
-    e = config ? parse_file(config, a.path) : ENOMEM;
-    valid = !e;
-    if (e)
-        fprintf(stderr, "Cannot use %s: %s\n", a.path, strerror(e));
-
-    for (i = 0; !e; i++) {
-        a.key = xlu_cfg_get_setting(config, i, &op, &a.value, &a.line);
-        if (!a.key)
-            break;
-        valid &= is_overridden(&a, i) || read_assignment(&a, s);
+    path = path ?: DEFAULT_FILE;
+    e = libxl_read_file_contents(ctx, path, &data, &length);
+    if (e || (length && memchr(data, 0, length))) {
+        fprintf(stderr, "Cannot use %s: %s\n", path,
+                e ? strerror(e) : "save it as UTF-8, not UTF-16");
+        free(data);
+        return false;
     }
 
-    xlu_cfg_destroy(config);
-    return valid;
+    xasprintf(&text, "%.*s", length, length ? (char *)data : "");
+    is_parsed = parse(path, text + (strncmp(text, UTF8_BOM, 3) ? 0 : 3), last);
+
+    for (key = 0; key < NR_KEYS; key++) {
+        if (is_parsed && last[key].line)
+            valid &= read_value(key, &last[key], s);
+        libxl_string_list_dispose(&last[key].items);
+    }
+
+    free(text);
+    free(data);
+    return is_parsed && valid;
 }
 
 /*

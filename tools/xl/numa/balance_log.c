@@ -87,6 +87,15 @@ static void print_event(FILE *out, const libxl_numa_balance_event *e,
                   "has node_balance=0\n", out);
         break;
 
+    case KIND(RESUMED):
+        print_domain(out, "No longer leaving alone ", e->domid);
+        fputc('\n', out);
+        break;
+
+    case KIND(FINDING):
+        print_finding(out, "Cannot help ", &e->finding);
+        break;
+
     case KIND(NODE):
         fprintf(out, "Cpupool %u, node %u: load %.1f on %u CPUs, %"PRIu64" MiB "
                 "free%s\n", e->poolid, e->node, e->load / 1000.0, e->cpus,
@@ -194,6 +203,9 @@ static void json_event(yajl_gen json, const libxl_numa_balance_event *e)
         json_text(json, "reason",
                   libxl_numa_reason_to_string(e->obstacle) ?: "unknown");
 
+    if (IS(FINDING))
+        json_finding(json, &e->finding);
+
     if (IS(ENDED)) {
         json_number(json, "moved_memkb", e->report.moved_memkb);
         json_flag(json, "failed", e->rc && !e->obstacle);
@@ -229,7 +241,7 @@ static void log_settings(struct entry *entry, const struct balance_settings *s)
 {
     char **pool = s->limits.pools;
 
-    fputs("Balancing with", entry->out);
+    fputs(s->dry_run ? "Only watching, with" : "Balancing with", entry->out);
     log_setting(entry, "interval", s->interval);
     log_setting(entry, "rate", s->rate);
     log_setting(entry, "least_gain_percent", s->limits.least_gain / 10);
@@ -265,13 +277,13 @@ void log_balance_start(const struct balance_settings *s, bool watch)
     end_entry(&entry);
 }
 
-void log_balance_stop(const struct balance_settings *s)
+void log_balance_note(const struct balance_settings *s, const char *event,
+                      const char *message)
 {
     struct entry entry;
 
-    begin_entry(&entry, s, "stop");
-    fputs("Stopping. The next run finishes any move that was cut short\n",
-          entry.out);
+    begin_entry(&entry, s, event);
+    fprintf(entry.out, "%s\n", message);
     end_entry(&entry);
 }
 

@@ -142,8 +142,7 @@ static void catch_slips(const XLU_Config *config, const char *source)
     enum XLU_Operation op;
     int i;
 
-    for (i = 0; (name = xlu_cfg_get_setting(config, i, &op, &value, NULL));
-         i++) {
+    for (i = 0; (name = xlu_cfg_get_setting(config, i, &op, &value)); i++) {
         warn_of_near_miss(source, name);
 
         if (overridden || strcmp(name, "node_affinity"))
@@ -194,13 +193,10 @@ static const char *vnuma_word(XLU_Config *config)
     return value_of(config, "vnuma");
 }
 
-bool default_vnuma = true;
-
-void parse_default_vnuma(XLU_Config *config)
+bool parse_default_vnuma(XLU_Config *config)
 {
-    default_vnuma = parse_either("vnuma in xl.conf",
-                                 vnuma_word(config) ?: "auto", vnuma_words);
-    libxl_set_default_vnuma(ctx, default_vnuma);
+    return parse_either("vnuma in xl.conf", vnuma_word(config) ?: "auto",
+                        vnuma_words);
 }
 
 void parse_auto_vnuma(XLU_Config *config, libxl_domain_config *d_config)

@@ -114,7 +114,6 @@ int main_numa_drain(int argc, char **argv)
     }
 
     nodes = format_nodes(&nodemap);
-    libxl_set_autoballoon(ctx, autoballoon);
     prepare_to_move();
 
     if (!open)

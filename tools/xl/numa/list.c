@@ -149,11 +149,27 @@ static void print_row(const struct listed *l)
 {
     const libxl_domain_numa *d = &l->numa;
     char *nodes = format_nodes(&d->nodemap);
+    char *memory = format_nodes(&d->memory_nodes);
+
+    printf("%-24s %5u", l->name ?: "-", l->domid);
+    print_percent(8, d->local_time, d->sampled_time);
+    print_percent(9, d->recent_local_time, d->recent_run_time);
+    printf(" %-9s %-9s %s\n", libxl_numa_placement_kind_to_string(d->placement),
+           nodes, memory);
+
+    free(memory);
+    free(nodes);
+}
+
+static void print_long_row(const struct listed *l)
+{
+    const libxl_domain_numa *d = &l->numa;
+    char *nodes = format_nodes(&d->nodemap);
     int i, width = 0;
 
     printf("%-24s %5u %-9s %-6s", l->name ?: "-", l->domid, nodes,
-           d->by_hand ? "hand" : "auto");
-    print_percent(7, memkb_on(d, &d->nodemap), memkb_on(d, NULL));
+           d->by_hand ? "hand" : d->is_explicit ? "auto" : "-");
+    print_percent(10, memkb_on(d, &d->nodemap), memkb_on(d, NULL));
     printf(" %9.1f %9.1f %7"PRIu64"  ", d->home_time / 1e9, d->away_time / 1e9,
            d->moves);
 
@@ -183,25 +199,30 @@ static void print_row(const struct listed *l)
 
 /* Scripts read the columns by position, so new ones go at the end. */
 static void print_tables(const libxl_host_numa *host,
-                         const struct listed *domains, int nr)
+                         const struct listed *domains, int nr, bool is_long)
 {
     const bool caches = nr && domains->numa.has_caches;
     const libxl_node_status *n;
 
-    printf("%-24s %5s %-9s %-6s %7s %9s %9s %7s  %-*s %-9s %8s %9s %s%s\n",
-           "Name", "ID", "Nodes", "Chosen", "Home(%)", "Home(s)", "Away(s)",
-           "Moves", MEMORY_WIDTH, "Memory (Node:MiB)", "Placement", "Local(%)",
-           "Recent(%)", "Vnodes", caches ? " Cache(%)" : "");
+    if (is_long)
+        printf("%-24s %5s %-9s %-6s %10s %9s %9s %7s  %-*s %-9s %8s %9s %s%s\n",
+               "Name", "ID", "Nodes", "Chosen", "MemHome(%)", "Home(s)",
+               "Away(s)", "Moves", MEMORY_WIDTH, "Memory (Node:MiB)",
+               "Placement", "Local(%)", "Recent(%)", "Vnodes",
+               caches ? " Cache(%)" : "");
+    else
+        printf("%-24s %5s %8s %9s %-9s %-9s %s\n", "Name", "ID", "Local(%)",
+               "Recent(%)", "Placement", "Nodes", "Memory");
     while (nr--)
-        print_row(domains++);
+        (is_long ? print_long_row : print_row)(domains++);
 
     printf("\n%4s %6s %7s %10s %10s %6s %s%s\n", "Node", "Cores", "VCPUs",
            "Free(MiB)", "Size(MiB)", "Load", "State", caches ? "  Caches" : "");
     for (n = host->nodes; n < host->nodes + host->num_nodes; n++) {
         printf("%4u %6u %7.1f %10"PRIu64" %10"PRIu64" %6.1f %-*s", n->node,
                n->cores, n->vcpus / 1000.0, n->free_memkb / 1024,
-               n->size_memkb / 1024, n->busy / 1000.0, caches ? 6 : 0,
-               n->closed ? "closed" : "open");
+               (n->size_memkb + 512) / 1024, n->busy / 1000.0,
+               caches ? 6 : 0, n->closed ? "closed" : "open");
         if (caches)
             printf(" %6d", n->num_caches);
         putchar('\n');
@@ -238,15 +259,21 @@ int main_numa_list(int argc, char **argv)
 {
     static const struct option opts[] = {
         {"json", 0, 0, 'j'},
+        {"long", 0, 0, 'l'},
         {"prometheus", 0, 0, 'p'},
         COMMON_LONG_OPTS
     };
     int opt, format = 0, i, nr_asked, nr = 0, absent = 0, unreadable = 0;
     libxl_dominfo *all = NULL;
     struct listed *domains;
+    libxl_numa_findings findings;
+    bool is_long = false;
     libxl_host_numa host;
 
-    SWITCH_FOREACH_OPT(opt, "jp", opts, "numa-list", 0) {
+    SWITCH_FOREACH_OPT(opt, "jlp", opts, "numa-list", 0) {
+    case 'l':
+        is_long = true;
+        break;
     case 'p':
     case 'j':
         if (format && format != opt) {
@@ -282,12 +309,16 @@ int main_numa_list(int argc, char **argv)
     if (absent == nr_asked)
         return EXIT_FAILURE;
 
+    libxl_numa_findings_init(&findings);
+    if (format == 'p' && libxl_numa_check(ctx, INVALID_DOMID, false, &findings))
+        unreadable += !unreadable;
+
     if (format == 'j')
         print_json(&host, domains, nr);
     else if (format == 'p')
-        print_prometheus(&host, domains, nr, unreadable);
+        print_prometheus(&host, domains, nr, unreadable, &findings);
     else
-        print_tables(&host, domains, nr);
+        print_tables(&host, domains, nr, is_long);
 
     while (nr--) {
         libxl_domain_numa_dispose(&domains[nr].numa);
@@ -297,6 +328,7 @@ int main_numa_list(int argc, char **argv)
     free(domains);
     if (all)
         libxl_dominfo_list_free(all, nr_asked);
+    libxl_numa_findings_dispose(&findings);
     libxl_host_numa_dispose(&host);
 
     /* A script installs the metrics only on success, so they count those. */

@@ -167,7 +167,6 @@ int main_numa_move(int argc, char **argv)
 
     m.request.automatic = nodelist_is_auto(kind);
     m.request.mib_per_s |= rate;
-    libxl_set_autoballoon(ctx, autoballoon);
     prepare_to_move();
 
     rc = libxl_domain_move(ctx, domid, &m.request, &outcome);

@@ -38,8 +38,7 @@ char *format_choice(const libxl_bitmap *nodemap, bool automatic);
 
 void parse_node_keys(XLU_Config *config, const char *source,
                      libxl_domain_config *d_config);
-extern bool default_vnuma;
-void parse_default_vnuma(XLU_Config *config);
+bool parse_default_vnuma(XLU_Config *config);
 /* Call this last: whether "auto" can work depends on other keys. */
 void parse_auto_vnuma(XLU_Config *config, libxl_domain_config *d_config);
 bool parse_node_balance(const char *text);
@@ -90,7 +89,7 @@ struct listed {
 };
 
 void print_prometheus(const libxl_host_numa *host, const struct listed *domains,
-                      int nr, int unreadable);
+                      int nr, int unreadable, const libxl_numa_findings *list);
 
 /*----- moving.c -----*/
 
@@ -110,14 +109,21 @@ uint32_t parse_count(const char *what, const char *text, uint32_t most);
 void prepare_to_move(void);
 bool is_stopping(void);
 
-/*----- remedy.c -----*/
+/*----- finding.c -----*/
+
+/* Prints before, the finding, and on a second line any remedy. */
+void print_finding(FILE *out, const char *before, const libxl_numa_finding *f);
+/* Adds the keys cause, text and remedy. */
+void json_finding(yajl_gen json, const libxl_numa_finding *f);
+
+/*----- warn.c -----*/
 
 /*
- * Call note_nearness() before changing where the vCPUs of a guest may run, or
+ * Call note_findings() before changing where the vCPUs of a guest may run, or
  * with INVALID_DOMID those of any guest.  Afterwards, warn_if_parted() warns
  * about each guest whose vCPUs are now markedly further from its memory.
  */
-void note_nearness(uint32_t domid);
+void note_findings(uint32_t domid);
 void warn_if_parted(void);
 
 /*----- balance_config.c, balance_log.c -----*/
@@ -136,6 +142,7 @@ bool read_balance_config(const char *path, struct balance_settings *s);
 void log_balance_start(const struct balance_settings *s, bool watch);
 void log_balance_event(const struct balance_settings *s,
                        const libxl_numa_balance_event *e);
-void log_balance_stop(const struct balance_settings *s);
+void log_balance_note(const struct balance_settings *s, const char *event,
+                      const char *message);
 
 #endif /* XL_NUMA_H */

@@ -135,6 +135,33 @@ static void print_prediction(const libxl_domain_config *d_config,
     free(nodes);
 }
 
+/* xl's parser warns of a bad number and goes on, and leaves the field unset. */
+static void check_numbers(const char *file, const char *text)
+{
+    static const char *const keys[][2] = {
+        { "memory", "MiB, such as 4096" }, { "maxmem", "MiB, such as 4096" },
+        { "vcpus", "VCPUs" }, { "maxvcpus", "VCPUs" },
+    };
+    XLU_Config *config = xlu_cfg_init(stderr, file);
+    long value;
+    int i, e;
+
+    if (!config || xlu_cfg_readdata(config, text, strlen(text)))
+        exit(EXIT_FAILURE);
+
+    for (i = 0; i < sizeof(keys) / sizeof(*keys); i++) {
+        e = xlu_cfg_get_bounded_long(config, keys[i][0], 1, INT32_MAX, &value,
+                                     1);
+        if (e && e != ESRCH) {
+            fprintf(stderr, "%s: %s must be a plain number of %s.\n",
+                    file, keys[i][0], keys[i][1]);
+            exit(EXIT_FAILURE);
+        }
+    }
+
+    xlu_cfg_destroy(config);
+}
+
 /* The arguments are as for "xl create": a file, and settings that amend it. */
 static void read_config(char **args, int nr_args, libxl_domain_config *d_config)
 {
@@ -172,7 +199,12 @@ static void read_config(char **args, int nr_args, libxl_domain_config *d_config)
 
     xasprintf(&text, "%.*s\n%s", length, length ? (char *)data : "",
               settings ?: "");
+    check_numbers(file, text);
     parse_config_data(file, text, strlen(text), d_config);
+    if (d_config->b_info.max_memkb == LIBXL_MEMKB_DEFAULT) {
+        fprintf(stderr, "%s: memory must be set, to a number of MiB.\n", file);
+        exit(EXIT_FAILURE);
+    }
 
     free(text);
     free(data);
@@ -206,7 +238,6 @@ int main_numa_place(int argc, char **argv)
     if (!ignore_masks)
         apply_global_masks_to_config(&d_config);
 
-    libxl_set_autoballoon(ctx, autoballoon);
     rc = libxl_numa_predict(ctx, &d_config, &prediction);
     if (!rc)
         (json ? json_prediction : print_prediction)(&d_config, &prediction);

@@ -65,8 +65,35 @@ static void print_single(const char *metric, const char *help, uint64_t value)
     printf(PREFIX"%s %"PRIu64"\n", metric, value);
 }
 
+/* Several devices or nodes can have one cause, and a series must be unique. */
+static void print_findings(const libxl_numa_findings *list,
+                           const struct listed *domains, int nr)
+{
+    const libxl_numa_finding *f;
+    const struct listed *l;
+
+    print_heading("finding", "1 for each cause that xl numa-check reports.");
+    for (f = list->findings; f < list->findings + list->num_findings; f++) {
+        const char *cause = libxl_numa_cause_to_string(f->cause);
+
+        if (f > list->findings && f[-1].domid == f->domid &&
+            f[-1].cause == f->cause)
+            continue;
+
+        if (f->domid == INVALID_DOMID)
+            printf(PREFIX"finding{cause=\"%s\"} 1\n", cause);
+
+        for (l = domains; l < domains + nr; l++) {
+            if (l->domid == f->domid) {
+                begin_sample("finding", l);
+                printf(",cause=\"%s\"} 1\n", cause);
+            }
+        }
+    }
+}
+
 void print_prometheus(const libxl_host_numa *host, const struct listed *domains,
-                      int nr, int unreadable)
+                      int nr, int unreadable, const libxl_numa_findings *list)
 {
     const libxl_node_status *n;
     const libxl_domain_numa *d;
@@ -145,6 +172,11 @@ void print_prometheus(const libxl_host_numa *host, const struct listed *domains,
     print_single("balancer_moved_bytes_total",
                  "Memory that the balancer has moved.",
                  host->balancer.moved_memkb * 1024);
+    print_single("balancer_last_pass_timestamp_seconds",
+                 "When a balancer with --watch last made a pass; 0 if never.",
+                 host->balancer.last_pass);
+
+    print_findings(list, domains, nr);
 }
 
 /*

@@ -233,6 +233,45 @@ int libxl__numa_choose_homes(libxl__gc *gc, const libxl__numa_host *host,
     return rc;
 }
 
+/* The node affinity that dom0 had, and then the one that libxl gave it. */
+#define DOM0_NODES_PATH "/libxl/0/numa/steered"
+
+int libxl__numa_steer_dom0(libxl__gc *gc, bool is_ballooned)
+{
+    const char *stored = libxl__xs_read(gc, XBT_NULL, DOM0_NODES_PATH);
+    uint64_t own, given, nodes;
+    libxl__numa_host *host;
+    numa_homes homes;
+    int rc;
+
+    if (!stored && !(is_ballooned && libxl__numa_closed_nodes(gc)))
+        return 0;
+
+    rc = libxl__numa_read_host(gc, &host);
+    if (rc || !host->has_figures) return rc;
+
+    rc = libxl__numa_read_homes(gc, 0, &homes, &nodes);
+    if (rc) return rc;
+
+    /* An administrator may have set it since. */
+    if (sscanf(stored ?: "", "%"SCNx64" %"SCNx64, &own, &given) != 2 ||
+        given != homes.nodes)
+        own = homes.nodes;
+
+    nodes = own & host->present;
+    given = (nodes & host->closed) && (nodes & ~host->closed)
+            ? nodes & ~host->closed : own;
+
+    rc = libxl__xs_printf(gc, XBT_NULL, DOM0_NODES_PATH, "%"PRIx64" %"PRIx64,
+                          own, given);
+    if (!rc && given != homes.nodes)
+        rc = libxl__numa_set_nodes_early(gc, 0, given);
+    if (!rc && given == own)
+        rc = libxl__xs_rm_checked(gc, XBT_NULL, DOM0_NODES_PATH);
+
+    return rc;
+}
+
 void libxl__numa_warn_unless_reachable(libxl__gc *gc,
                                        const libxl__numa_host *host,
                                        const numa_guest *g)

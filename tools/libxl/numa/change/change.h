@@ -21,6 +21,11 @@ int libxl__numa_set_nodes_early(libxl__gc *gc, uint32_t domid, uint64_t nodes);
 int libxl__numa_choose_homes(libxl__gc *gc, const libxl__numa_host *host,
                              numa_guest *g, const numa_homes *homes,
                              const numa_wishes *wishes);
+/*
+ * Takes the closed nodes out of dom0's node affinity, so that its balloon gets
+ * no pages from them, and puts back those that have been opened.
+ */
+int libxl__numa_steer_dom0(libxl__gc *gc, bool is_ballooned);
 /* Warns if the cpupool or an affinity keeps a vcpu off the node affinity. */
 void libxl__numa_warn_unless_reachable(libxl__gc *gc,
                                        const libxl__numa_host *host,

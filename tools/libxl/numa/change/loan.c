@@ -25,10 +25,8 @@
 /* Repaying after a creation leaves this free, for Xen's own allocations. */
 #define HEADROOM_KB   (4 * KB_A_MIB)
 
-/* Time limits, in seconds. */
-#define STALL_S    5
-#define BASE_S     20
-#define EACH_GIB_S 2
+/* A dom0 that gives up less than SLACK_KB in so many seconds has stalled. */
+#define STALL_S 5
 
 typedef struct {
     uint64_t target_kb, current_kb, max_kb;
@@ -151,9 +149,9 @@ typedef struct {
     uint64_t owe_kb;            /* The target has been lowered already. */
     /*
      * Repay, but do not raise the target above this.  New domains have taken
-     * the rest of the debt, so it is written off, but for what is only claimed.
+     * the rest of the debt, so it is written off, but for withheld_kb.
      */
-    uint64_t repay_up_to_kb, claimed_kb;
+    uint64_t repay_up_to_kb, withheld_kb;
 } loan_change;
 
 static int update_loan(libxl__gc *gc, loan_change change, uint64_t *debt_kb_r)
@@ -187,7 +185,7 @@ static int update_loan(libxl__gc *gc, loan_change change, uint64_t *debt_kb_r)
         if (change.repay_up_to_kb) {
             kb = min(debt_kb, numa_less(change.repay_up_to_kb, target_kb));
             target_kb += kb;
-            debt_kb = min(debt_kb - kb, change.claimed_kb);
+            debt_kb = min(debt_kb - kb, change.withheld_kb);
         }
 
         rc = libxl__xs_printf(gc, t, TARGET_PATH, "%"PRIu64, target_kb);
@@ -252,25 +250,22 @@ int libxl__numa_open_loan(libxl__gc *gc, numa_loan *loan)
 
 /* Why dom0 will give up no more memory, or "" if it still may. */
 static const char *dom0_limit(libxl__gc *gc, numa_loan *loan,
-                              const dom0_memory *dom0, uint64_t memkb)
+                              const dom0_memory *dom0)
 {
     const uint64_t now_s = numa_now_s();
-    const uint64_t limit_s = BASE_S + EACH_GIB_S * (memkb >> 20);
 
     /* dom0 has stalled only if it has been asked to shrink, and does not. */
-    if (dom0->current_kb != loan->dom0_kb ||
-        dom0->current_kb <= dom0->target_kb + SLACK_KB)
+    if (!loan->dom0_kb || dom0->current_kb + SLACK_KB <= loan->dom0_kb ||
+        dom0->current_kb <= dom0->target_kb + SLACK_KB) {
         loan->progressed_s = now_s;
-    loan->dom0_kb = dom0->current_kb;
+        loan->dom0_kb = dom0->current_kb;
+    }
 
     if (dom0->current_kb <= dom0->floor_kb + 2 * SLACK_KB)
         return GCSPRINTF("; domain 0 must keep %"PRIu64" MiB",
                          dom0->floor_kb / KB_A_MIB);
     if (now_s - loan->progressed_s > STALL_S)
         return "; domain 0 does not give memory up when asked";
-    if (now_s - loan->began_s > limit_s)
-        return GCSPRINTF("; domain 0 did not give up enough in %"PRIu64" s",
-                         limit_s);
 
     return "";
 }
@@ -293,7 +288,7 @@ int libxl__numa_borrow(libxl__gc *gc, const libxl__numa_host *host,
     rc = read_spare(gc, &dom0, lender.spare_kb);
     if (rc) return rc;
 
-    loan->limit = dom0_limit(gc, loan, &dom0, request->memkb);
+    loan->limit = dom0_limit(gc, loan, &dom0);
     if (*loan->limit)
         return 0;
 
@@ -322,13 +317,45 @@ int libxl__numa_borrow(libxl__gc *gc, const libxl__numa_host *host,
     return rc ?: ERROR_NOT_READY;
 }
 
+/* What dom0 may have of the free memory, and what it may perhaps have later. */
+static int read_room(libxl__gc *gc, const dom0_memory *dom0,
+                     uint64_t *room_kb_r, uint64_t *withheld_kb_r)
+{
+    uint64_t claimed_kb[NUMA_MAX_NODES], free_kb[NUMA_MAX_NODES], open_kb = 0;
+    const uint64_t closed = libxl__numa_closed_nodes(gc);
+    int node, rc;
+
+    rc = libxl__numa_memkb(gc, 0, XEN_NUMA_SCOPE_CLAIMED_PAGES, 0, claimed_kb);
+    if (rc) return rc;
+
+    rc = libxl__numa_memkb(gc, 0, XEN_NUMA_SCOPE_FREE_PAGES, 0, free_kb);
+    if (rc) return rc;
+
+    for (*withheld_kb_r = node = 0; node < NUMA_MAX_NODES; node++) {
+        *withheld_kb_r += claimed_kb[node];
+        open_kb += closed & NUMA_NODE(node) ? 0 : free_kb[node];
+    }
+
+    *room_kb_r = numa_less(dom0->host_free_kb, *withheld_kb_r);
+
+    /* Xen would spill to a closed node before it used its DMA reserve. */
+    numa_for_each_node(node, closed) {
+        if (free_kb[node]) {
+            *room_kb_r = min(*room_kb_r, open_kb);
+            *withheld_kb_r = numa_less(dom0->host_free_kb, *room_kb_r);
+        }
+    }
+
+    return 0;
+}
+
 static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
 {
     loan_change change = { .owe_kb = owe_kb };
-    uint64_t debt_kb, claimed_kb[NUMA_MAX_NODES];
+    uint64_t debt_kb, room_kb;
     libxl__carefd *lock = NULL;
     dom0_memory dom0;
-    int node, rc;
+    int rc;
 
     /* Without claims, dom0 could take the memory that a build counts on. */
     if (libxl__numa_is_one_node(gc))
@@ -338,20 +365,18 @@ static int repay(libxl__gc *gc, uint64_t owe_kb, uint64_t headroom_kb)
     if (rc || !(debt_kb + owe_kb)) goto out;
 
     if (libxl__numa_trylock(gc, LOAN_LOCK, LOCK_EX, &lock)) {
-        rc = libxl__numa_memkb(gc, 0, XEN_NUMA_SCOPE_CLAIMED_PAGES, 0,
-                               claimed_kb);
+        rc = libxl__numa_steer_dom0(gc, true);
         if (rc) goto out;
 
         rc = read_dom0(gc, &dom0);
         if (rc) goto out;
 
-        for (node = 0; node < NUMA_MAX_NODES; node++)
-            change.claimed_kb += claimed_kb[node];
+        rc = read_room(gc, &dom0, &room_kb, &change.withheld_kb);
+        if (rc) goto out;
 
         /* max_kb records the size that an administrator last gave dom0. */
-        change.repay_up_to_kb = min(dom0.max_kb, dom0.current_kb - headroom_kb +
-                                    numa_less(dom0.host_free_kb,
-                                              change.claimed_kb));
+        change.repay_up_to_kb = min(dom0.max_kb,
+                                    dom0.current_kb - headroom_kb + room_kb);
     }
 
     rc = update_loan(gc, change, NULL);

@@ -171,6 +171,15 @@ static void read_wishes(libxl__gc *gc, numa_guest *g)
     libxl_domain_config_init(&d_config);
     g->config_rc = libxl__get_domain_configuration(gc, g->domid, &d_config);
     g->wishes = libxl__numa_wishes(&d_config);
+
+    g->against_vnuma = libxl__numa_against_vnuma(
+        &d_config, g->wishes.vnuma == NUMA_VNUMA_AUTO);
+    if (g->wishes.vnuma != NUMA_VNUMA_AUTO && d_config.b_info.num_vnuma_nodes)
+        g->against_vnuma = "its own vnuma=";
+    else if (g->wishes.vnuma == NUMA_VNUMA_NONE ||
+             (g->wishes.vnuma == NUMA_VNUMA_DEFAULT && CTX->no_default_vnuma))
+        g->against_vnuma = "vnuma=\"none\"";
+
     libxl_domain_config_dispose(&d_config);
 }
 

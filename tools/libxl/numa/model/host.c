@@ -10,20 +10,26 @@ bool libxl__numa_is_one_node(libxl__gc *gc)
     return !xc_numainfo(CTX->xch, &nr_nodes, NULL, NULL) && nr_nodes <= 1;
 }
 
+/* The file's text, or NULL if it is absent or empty. */
+static char *read_text(libxl__gc *gc, const char *path)
+{
+    void *data = NULL;
+    int length = 0;
+    char *text;
+
+    if (libxl_read_file_contents(CTX, path, &data, &length) || !length)
+        return NULL;
+
+    text = libxl__strndup(gc, data, length);
+    free(data);
+    return text;
+}
+
 /* The file has their numbers, with commas between them. */
 uint64_t libxl__numa_closed_nodes(libxl__gc *gc)
 {
     uint64_t nodes = 0;
-    char *word, *rest, *end;
-    void *data = NULL;
-    int length = 0;
-
-    if (libxl_read_file_contents(CTX, NUMA_CLOSED_FILE, &data, &length) ||
-        !length)
-        return 0;
-
-    rest = libxl__strndup(gc, data, length);
-    free(data);
+    char *word, *rest = read_text(gc, NUMA_CLOSED_FILE), *end;
 
     while ((word = strsep(&rest, ", \t\r\n"))) {
         unsigned long node = strtoul(word, &end, 10);
@@ -38,7 +44,24 @@ uint64_t libxl__numa_closed_nodes(libxl__gc *gc)
     return nodes;
 }
 
-/* The free memory here includes Xen's DMA reserve. */
+/* What firmware keeps for itself varies a little, so 1/16 makes no change. */
+bool libxl__numa_layout_has_changed(libxl__gc *gc, const libxl__numa_host *host)
+{
+    char *rest = read_text(gc, NUMA_LAYOUT_FILE);
+    uint64_t was, is;
+    int node;
+
+    for (node = 0; rest && node < NUMA_MAX_NODES; node++) {
+        was = strtoull(rest, &rest, 10);
+        is = host->size_kb[node] / KB_A_MIB;
+        if (max(was, is) - min(was, is) > max(was, is) / 16)
+            return true;
+    }
+
+    return false;
+}
+
+/* The sizes here include holes, and the free memory Xen's DMA reserve. */
 static int read_nodes(libxl__gc *gc, libxl__numa_host *host)
 {
     numa_host *view = &host->pools->view;
@@ -191,6 +214,11 @@ int libxl__numa_read_host(libxl__gc *gc, libxl__numa_host **host_r)
     libxl_bitmap_set_any(&host->pools->cpus);
 
     rc = read_nodes(gc, host);
+    if (rc) return rc;
+
+    if (host->has_figures)
+        rc = libxl__numa_memkb(gc, LIBXL_TOOLSTACK_DOMID,
+                               XEN_NUMA_SCOPE_PRESENT_PAGES, 0, host->size_kb);
     if (rc) return rc;
 
     rc = read_cpus(gc, host);

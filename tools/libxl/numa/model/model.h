@@ -41,6 +41,8 @@ int libxl__numa_stats(libxl__gc *gc, uint32_t domid, uint32_t scope,
 /* The same, for a scope that counts pages by node. */
 int libxl__numa_memkb(libxl__gc *gc, uint32_t domid, uint32_t scope,
                       uint32_t index, uint64_t memkb_r[NUMA_MAX_NODES]);
+/* The memory in pages of 2MiB or more.  It takes a call for each 4GiB. */
+int libxl__numa_large_kb(libxl__gc *gc, uint32_t domid, uint64_t *memkb_r);
 
 /* A guest's virtual nodes, as for xc_domain_setvnuma. */
 typedef struct {
@@ -83,6 +85,8 @@ void libxl__numa_unlock(libxl__carefd **lock);
 /*----- host.c -----*/
 
 #define NUMA_CLOSED_FILE XEN_LIB_DIR "/numa-closed-nodes"
+/* Each node's size in MiB, when those nodes were closed. */
+#define NUMA_LAYOUT_FILE NUMA_CLOSED_FILE ".layout"
 
 /* Keys for libxl__numa_xs_path, which placement writes. */
 #define NUMA_XS_VCPUS  "vcpus"  /* How many vcpus its config has online. */
@@ -125,6 +129,9 @@ int libxl__numa_read_load(libxl__gc *gc, libxl__numa_host *host);
 int libxl__numa_refresh_host(libxl__gc *gc, libxl__numa_host *host,
                              uint32_t domid);
 uint64_t libxl__numa_closed_nodes(libxl__gc *gc);
+/* Do the closed nodes' numbers stand for other memory than they did? */
+bool libxl__numa_layout_has_changed(libxl__gc *gc,
+                                    const libxl__numa_host *host);
 /* Counts the domain's load on these nodes from now on. */
 void libxl__numa_shift_load(libxl__numa_host *host, uint32_t domid,
                             uint64_t nodes);
@@ -157,7 +164,7 @@ typedef struct {
     enum { NUMA_VNUMA_DEFAULT, NUMA_VNUMA_AUTO, NUMA_VNUMA_NONE } vnuma;
     uint64_t strict_vnodes;     /* A mask of the virtual nodes. */
     uint64_t auto_nodes;        /* What libxl may choose from. */
-    int own_soft;               /* So many vcpus have a soft affinity. */
+    int own_soft, own_hard;     /* So many vcpus have such an affinity. */
 } numa_wishes;
 
 numa_wishes libxl__numa_wishes(const libxl_domain_config *d_config);
@@ -167,8 +174,11 @@ void libxl__numa_wish_auto_nodes(libxl__gc *gc, libxl_domain_config *d_config,
 void libxl__numa_wish_auto_vnuma(libxl__gc *gc, libxl_domain_config *d_config);
 /* The hard affinity that all of the vcpus have, or NULL. */
 const libxl_bitmap *libxl__numa_hard(const libxl_domain_build_info *info);
-/* The setting that rules automatic vNUMA out, or NULL. */
-const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config);
+/* Unlike libxl_defbool_val, this takes a setting that has its default. */
+bool libxl__numa_is_set_to(libxl_defbool setting, bool value);
+/* The setting that rules out automatic vNUMA, or only its default, or NULL. */
+const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config,
+                                      bool is_asked_for);
 
 /*----- guest.c -----*/
 
@@ -210,6 +220,7 @@ typedef struct {
     bool has_figures;
     int config_rc;              /* From reading the stored configuration. */
     numa_wishes wishes;
+    const char *against_vnuma;  /* Why a reboot would give no virtual nodes. */
     numa_homes homes;
     numa_vcpu *vcpus;
 

@@ -56,8 +56,7 @@ static libxl_numa_reason migration_obstacle(libxl__gc *gc, const numa_guest *g)
         obstacle = LIBXL_NUMA_REASON_CONFIG;
     else if (g->info.flags & XEN_DOMINF_paused)
         obstacle = LIBXL_NUMA_REASON_PAUSED;
-    else if (!libxl_defbool_is_default(d_config.c_info.driver_domain) &&
-             libxl_defbool_val(d_config.c_info.driver_domain))
+    else if (libxl__numa_is_set_to(d_config.c_info.driver_domain, true))
         obstacle = LIBXL_NUMA_REASON_DRIVER_DOMAIN;
 
     /* The stored configuration still lists a NIC that has been detached. */

@@ -65,6 +65,7 @@ numa_wishes libxl__numa_wishes(const libxl_domain_config *d_config)
         .auto_nodes = strtoull(get(d_config, "auto-nodes"), NULL, 16) ?:
                       NUMA_ALL_NODES,
         .own_soft = d_config->b_info.num_vcpu_soft_affinity,
+        .own_hard = d_config->b_info.num_vcpu_hard_affinity,
     };
 }
 
@@ -132,14 +133,15 @@ const libxl_bitmap *libxl__numa_hard(const libxl_domain_build_info *info)
     return info->num_vcpu_hard_affinity ? &info->vcpu_hard_affinity[0] : NULL;
 }
 
-static bool is_set_to(libxl_defbool setting, bool value)
+bool libxl__numa_is_set_to(libxl_defbool setting, bool value)
 {
     return !libxl_defbool_is_default(setting) &&
            libxl_defbool_val(setting) == value;
 }
 
 /* Names the keys of xl.cfg, which other toolstacks' users will recognise. */
-const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config)
+const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config,
+                                      bool is_asked_for)
 {
     const libxl_domain_build_info *info = &d_config->b_info;
 
@@ -150,15 +152,22 @@ const char *libxl__numa_against_vnuma(const libxl_domain_config *d_config)
     if (d_config->c_info.type == LIBXL_DOMAIN_TYPE_PV)
         return "type=\"pv\"";
     if (info->type == LIBXL_DOMAIN_TYPE_PVH &&
-        is_set_to(info->u.pvh.pvshim, true))
+        libxl__numa_is_set_to(info->u.pvh.pvshim, true))
         return "pvshim=1";
     if (info->num_vcpu_soft_affinity)
         return "cpus_soft=";
     if (info->num_vcpu_hard_affinity && !libxl__numa_hard(info))
         return "a cpus= that differs from vcpu to vcpu";
-    if (is_set_to(info->acpi, false) || (info->type == LIBXL_DOMAIN_TYPE_HVM &&
-                                         is_set_to(info->u.hvm.acpi, false)))
+    if (libxl__numa_is_set_to(info->acpi, false) ||
+        (info->type == LIBXL_DOMAIN_TYPE_HVM &&
+         libxl__numa_is_set_to(info->u.hvm.acpi, false)))
         return "acpi=0";
+
+    /* hvmloader could no longer move memory to make room for the BARs. */
+    if (!is_asked_for && d_config->num_pcidevs &&
+        info->type == LIBXL_DOMAIN_TYPE_HVM && info->device_model_version ==
+        LIBXL_DEVICE_MODEL_VERSION_QEMU_XEN_TRADITIONAL)
+        return "pci= and qemu-xen-traditional";
 
     return NULL;
 }
@@ -172,7 +181,8 @@ int libxl_domain_config_set_vnuma(libxl_ctx *ctx, libxl_domain_config *d_config,
                                   bool automatic)
 {
     GC_INIT(ctx);
-    const char *why = automatic ? libxl__numa_against_vnuma(d_config) : NULL;
+    const char *why = automatic ? libxl__numa_against_vnuma(d_config, true)
+                                : NULL;
 
     if (why)
         LOG(ERROR, "vnuma=\"auto\" cannot work with %s", why);

@@ -81,6 +81,22 @@ int libxl__numa_memkb(libxl__gc *gc, uint32_t domid, uint32_t scope,
     return rc;
 }
 
+int libxl__numa_large_kb(libxl__gc *gc, uint32_t domid, uint64_t *memkb_r)
+{
+    uint64_t figures[XEN_NUMA_LARGE_NEXT + 1] = { 0 };
+    int rc;
+
+    *memkb_r = 0;
+    do {
+        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_LARGE_PAGES,
+                               figures[XEN_NUMA_LARGE_NEXT], figures,
+                               ARRAY_SIZE(figures));
+        *memkb_r += figures[XEN_NUMA_LARGE_PAGES] * KB_A_PAGE;
+    } while (!rc && (uint32_t)figures[XEN_NUMA_LARGE_NEXT]);
+
+    return rc;
+}
+
 int libxl__numa_read_topology(libxl__gc *gc, uint32_t domid,
                               numa_topology **topology_r)
 {

@@ -47,9 +47,9 @@ int libxl__numa_describe(libxl__gc *gc, const libxl__numa_host *host,
 void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
                         numa_site *site);
 int libxl__numa_decide(libxl__gc *gc, numa_site *site);
-/* The least that a guest's balloon can have left of a part of this size. */
-uint64_t libxl__numa_least_kb(const libxl_domain_build_info *info,
-                              uint64_t memkb);
+/* The best of these nodes that would hold all of the request, or else 0. */
+uint64_t libxl__numa_needed(libxl__gc *gc, const numa_host *view,
+                            numa_request request, uint64_t nodes);
 /* Takes memkb out of left as Xen's allocator will, and adds it to taken_kb. */
 void libxl__numa_take(numa_host *left, uint64_t nodes, uint64_t memkb,
                       uint64_t taken_kb[NUMA_MAX_NODES]);
@@ -60,6 +60,9 @@ int libxl__numa_device_node(libxl__gc *gc, libxl_device_pci *pci);
 
 /*----- warn.c -----*/
 
+/* Says that the device is far from these nodes, or returns NULL. */
+const char *libxl__numa_far_device(libxl__gc *gc, const numa_host *view,
+                                   uint64_t nodes, libxl_device_pci pci);
 /* For a site that has been decided on. */
 void libxl__numa_warn_of_site(libxl__gc *gc, const numa_site *site);
 
@@ -75,6 +78,7 @@ struct libxl__numa_placement {
     libxl__numa_placed_cb *callback;
     bool claims;
     int races_lost;
+    uint64_t hoped_for;         /* Its nodes, if dom0 gave all that it has. */
     numa_guest *restored;       /* With the virtual nodes of its stream. */
 };
 

@@ -34,6 +34,12 @@ static void look(libxl__gc *gc, numa_wait *wait, const numa_host **view_r,
     libxl__numa_placement *p = CONTAINER_OF(wait, *p, wait);
 
     libxl__numa_survey(gc, wait->host, &p->site);
+    if (wait->loan.is_open && !p->site.asked.nodes && !p->hoped_for) {
+        numa_choose(libxl__numa_with_spare(gc, wait->host, &p->site.view),
+                    &p->site.request, &p->site.choice);
+        p->hoped_for = p->site.choice.best.nodes;
+    }
+
     *view_r = &p->site.view;
     *request_r = &p->site.request;
 }
@@ -75,6 +81,21 @@ static int occupy(libxl__gc *gc, libxl__numa_placement *p)
                             "%"PRIu32, site->asked.vcpus);
 }
 
+/* libxl_numa_predict has counted on dom0.  Spilling has its own warning. */
+static void warn_if_let_down(libxl__gc *gc, const libxl__numa_placement *p)
+{
+    const numa_site *site = &p->site;
+    const numa_set got = numa_rate(&site->view, &site->request, site->nodes);
+    const numa_set hoped = numa_rate(&site->view, &site->request, p->hoped_for);
+
+    if (got.diameter > hoped.diameter ||
+        got.device_distance > hoped.device_distance)
+        LOGD(WARN, site->domid, "Placing the domain on node(s) %s, though %s "
+             "would be faster: too little memory came free there%s",
+             libxl__numa_text(gc, got.nodes), libxl__numa_text(gc, hoped.nodes),
+             p->wait.loan.limit);
+}
+
 static void log_choice(libxl__gc *gc, const libxl__numa_placement *p)
 {
     const numa_site *site = &p->site;
@@ -93,6 +114,8 @@ static void log_choice(libxl__gc *gc, const libxl__numa_placement *p)
              " cores and %"PRIu64" MiB free", nodes, site->choice.best.cores,
              site->choice.best.free_kb / KB_A_MIB);
 
+    if (p->hoped_for && !site->no_fit)
+        warn_if_let_down(gc, p);
     if (!site->restoring)
         libxl__numa_warn_of_site(gc, site);
 

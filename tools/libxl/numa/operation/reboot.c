@@ -96,8 +96,7 @@ static bool rules_out_pod(const libxl_domain_config *d_config)
     return d_config->c_info.passthrough > LIBXL_PASSTHROUGH_DISABLED ||
            d_config->num_pcidevs || info->altp2m ||
            (info->type == LIBXL_DOMAIN_TYPE_HVM &&
-            !libxl_defbool_is_default(info->u.hvm.altp2m) &&
-            libxl_defbool_val(info->u.hvm.altp2m));
+            libxl__numa_is_set_to(info->u.hvm.altp2m, true));
 }
 
 void libxl_domain_config_fill_vnodes(libxl_domain_config *d_config)

@@ -50,9 +50,7 @@ int libxl__numa_adopt(libxl__gc *gc, libxl_domain_build_info *info)
 int libxl__vnuma_adopt(libxl__gc *gc, libxl_domain_config *d_config)
 {
     libxl_domain_build_info *const info = &d_config->b_info;
-    const uint64_t strict = libxl__numa_wishes(d_config).strict_vnodes;
     libxl__numa_host *host;
-    numa_host *view;
     int i, rc;
 
     if (!libxl__vnuma_names_pnodes(info))
@@ -61,24 +59,12 @@ int libxl__vnuma_adopt(libxl__gc *gc, libxl_domain_config *d_config)
     rc = libxl__numa_read_host(gc, &host);
     if (rc) return rc;
 
-    rc = libxl__numa_refresh_room(gc, host, LIBXL_TOOLSTACK_DOMID);
-    if (rc) return rc;
-
-    view = libxl__numa_with_spare(gc, host, libxl__numa_view(
-        gc, host, LIBXL_CPUPOOL_POOLID_ANY, NULL, INVALID_DOMID));
-
     for (i = 0; i < info->num_vnuma_nodes; i++) {
-        const libxl_vnode_info *vnode = &info->vnuma_nodes[i];
-        bool absent = vnode->pnode >= NUMA_MAX_NODES ||
-                      !(host->present & NUMA_NODE(vnode->pnode));
+        const uint32_t pnode = info->vnuma_nodes[i].pnode;
 
-        /* If a strict one lacks memory, placement refuses the guest. */
-        if (absent || (numa_take(view, NUMA_NODE(vnode->pnode),
-                                 libxl__numa_least_kb(info, vnode->memkb)) &&
-                       !(strict >> i & 1))) {
-            LOG(WARN, "This host %s node %"PRIu32": mapping the domain's "
-                "virtual nodes afresh", absent ? "has no" : "lacks memory on",
-                vnode->pnode);
+        if (pnode >= NUMA_MAX_NODES || !(host->present & NUMA_NODE(pnode))) {
+            LOG(WARN, "This host has no node %"PRIu32": mapping the domain's "
+                "virtual nodes afresh", pnode);
             libxl__vnuma_drop_pnodes(info);
             break;
         }
@@ -232,20 +218,15 @@ static numa_homes choose_pnodes(libxl__gc *gc, const libxl__numa_placement *p,
     const bool named = info->num_vnuma_nodes && !site->lacks_pnodes;
     const numa_guest *g = p->restored;
     numa_homes homes = homes_in_config(info, g), others = { homes.nodes };
-    uint64_t further = site->nodes;
+    uint64_t further = site->nodes, nodes;
     numa_request request = site->request;
-    numa_choice *choice;
 
     if (!info->num_vnuma_nodes) {
-        request.whole = true;
         request.striped = false;
-        GCNEW(choice);
-        if (!request.nodes)
-            numa_choose(view, &request, choice);
-
+        nodes = request.nodes ? 0 :
+                libxl__numa_needed(gc, view, request, NUMA_ALL_NODES);
         homes = others;
-        libxl__numa_map(gc, view, g, choice->best.nodes ?: site->nodes, true,
-                        &homes);
+        libxl__numa_map(gc, view, g, nodes ?: site->nodes, true, &homes);
     }
 
     if (named && site->wishes.strict_vnodes)
@@ -295,8 +276,9 @@ static int settle(libxl__gc *gc, numa_wait *wait)
     int i, rc;
 
     if (remaps) {
-        LOGD(WARN, site->domid, "The pnodes lack the memory: mapping the "
-             "domain's virtual nodes afresh");
+        LOGD(WARN, site->domid, "Node(s) %s lack the memory: mapping the "
+             "domain's virtual nodes afresh",
+             libxl__numa_text(gc, libxl__numa_pnodes(&listed)));
         libxl__vnuma_drop_pnodes(&p->dcs->guest_config_saved.b_info);
     }
 

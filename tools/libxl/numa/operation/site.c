@@ -78,20 +78,15 @@ static bool is_automatic(const libxl_domain_build_info *info)
            (!info->num_vcpu_hard_affinity || libxl__numa_hard(info));
 }
 
-uint64_t libxl__numa_least_kb(const libxl_domain_build_info *info,
-                              uint64_t memkb)
-{
-    return numa_less(memkb, numa_less(info->max_memkb, info->target_memkb));
-}
-
 /* How much memory to count on for a virtual node of this size. */
 static uint64_t vnode_kb(const numa_site *site, uint64_t memkb)
 {
     const libxl_domain_build_info *info = &site->d_config->b_info;
 
-    /* The stream will say how much more it has. */
+    /* Its balloon may have taken all from this one.  The stream will say. */
     if (site->restoring)
-        return libxl__numa_least_kb(info, memkb);
+        return numa_less(memkb,
+                         numa_less(info->max_memkb, info->target_memkb));
 
     return (double)memkb * info->target_memkb / info->max_memkb;
 }
@@ -126,14 +121,8 @@ int libxl__numa_describe(libxl__gc *gc, const libxl__numa_host *host,
     site->lacks_pnodes = info->num_vnuma_nodes &&
                          !libxl__vnuma_names_pnodes(info);
     if (!restoring && wants_vnuma(gc, host, site)) {
-        site->against_vnuma = libxl__numa_against_vnuma(d_config);
-
-        /* hvmloader could no longer move memory to make room for the BARs. */
-        if (site->wishes.vnuma == NUMA_VNUMA_DEFAULT && d_config->num_pcidevs &&
-            info->type == LIBXL_DOMAIN_TYPE_HVM && info->device_model_version ==
-            LIBXL_DEVICE_MODEL_VERSION_QEMU_XEN_TRADITIONAL)
-            site->against_vnuma = "pci= and qemu-xen-traditional";
-
+        site->against_vnuma = libxl__numa_against_vnuma(
+            d_config, site->wishes.vnuma == NUMA_VNUMA_AUTO);
         site->may_lay_out = !site->against_vnuma;
     }
 
@@ -189,8 +178,7 @@ static int lay_out(const numa_site *site, const numa_host *view, uint64_t nodes,
     return vnuma_lay_out(view, nodes & view->eligible, &guest, shares_r);
 }
 
-/* Fewer of these nodes that would hold the request, or else 0. */
-static uint64_t fewer_nodes(libxl__gc *gc, const numa_host *view,
+uint64_t libxl__numa_needed(libxl__gc *gc, const numa_host *view,
                             numa_request request, uint64_t nodes)
 {
     numa_choice *choice;
@@ -201,8 +189,7 @@ static uint64_t fewer_nodes(libxl__gc *gc, const numa_host *view,
     request.whole = true;
     numa_choose(within, &request, GCNEW(choice));
 
-    return numa_weight(choice->best.nodes) < numa_weight(nodes)
-           ? choice->best.nodes : 0;
+    return choice->best.nodes;
 }
 
 void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
@@ -227,8 +214,10 @@ void libxl__numa_survey(libxl__gc *gc, const libxl__numa_host *host,
     site->view.eligible = possible->eligible;
 
     /* By default, a list of more nodes than the guest needs stripes it. */
-    site->fewer = numa_weight(request->nodes) > 1
-                  ? fewer_nodes(gc, possible, *request, request->nodes) : 0;
+    site->fewer = numa_weight(request->nodes) < 2 ? 0 :
+                  libxl__numa_needed(gc, possible, *request, request->nodes);
+    if (site->fewer == request->nodes)
+        site->fewer = 0;
     site->lays_out = site->may_lay_out &&
                      (site->wishes.vnuma == NUMA_VNUMA_AUTO || !site->fewer);
     if (!site->lays_out)

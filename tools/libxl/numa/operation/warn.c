@@ -3,9 +3,6 @@
 
 #include "numa/operation/operation.h"
 
-/* Firmware gives the nodes of one socket no greater distance than this. */
-#define SAME_SOCKET 12
-
 static void warn_of_striping(libxl__gc *gc, const numa_site *site)
 {
     const libxl_domain_build_info *info = &site->d_config->b_info;
@@ -29,17 +26,14 @@ static void warn_of_striping(libxl__gc *gc, const numa_site *site)
 static void warn_of_no_vnodes(libxl__gc *gc, const numa_site *site)
 {
     const numa_host *view = &site->view;
-    numa_request request = site->request;
-    numa_choice *choice;
 
     if (!site->against_vnuma ||
         (numa_weight(site->nodes) == 1 &&
-         numa_free_kb(view, site->nodes) >= request.memkb))
+         numa_free_kb(view, site->nodes) >= site->request.memkb))
         return;
 
-    request.whole = true;
-    numa_choose(view, &request, GCNEW(choice));
-    if (numa_weight(choice->best.nodes) > 1)
+    if (numa_weight(libxl__numa_needed(gc, view, site->request,
+                                       NUMA_ALL_NODES)) > 1)
         LOGD(WARN, site->domid, "The domain needs several nodes, but cannot "
              "have virtual nodes with %s", site->against_vnuma);
 }
@@ -65,20 +59,34 @@ static void warn_of_unequal_vnodes(libxl__gc *gc, const numa_site *site)
              "equal virtual nodes: %s", list);
 }
 
+const char *libxl__numa_far_device(libxl__gc *gc, const numa_host *view,
+                                   uint64_t nodes, libxl_device_pci pci)
+{
+    const int node = libxl__numa_device_node(gc, &pci);
+
+    if (node < 0 || (numa_near(view, nodes) & NUMA_NODE(node)))
+        return NULL;
+
+    return GCSPRINTF("PCI device %04x:%02x:%02x.%x is on node %d, far from the "
+                     "domain's node(s) %s", pci.domain, pci.bus, pci.dev,
+                     pci.func, node, libxl__numa_text(gc, nodes));
+}
+
 static void warn_of_far_devices(libxl__gc *gc, const numa_site *site)
 {
     const libxl_domain_config *d_config = site->d_config;
-    libxl_device_pci pci;
-    int i, node;
+    const char *text;
+    int i;
 
-    for (i = 0; site->nodes && i < d_config->num_pcidevs; i++) {
-        pci = d_config->pcidevs[i];
-        node = libxl__numa_device_node(gc, &pci);
-        if (node >= 0 &&
-            numa_distance(&site->view, site->nodes, node) > SAME_SOCKET)
-            LOGD(WARN, site->domid, "PCI device %04x:%02x:%02x.%x is on node "
-                 "%d, far from the domain's node(s) %s", pci.domain, pci.bus,
-                 pci.dev, pci.func, node, libxl__numa_text(gc, site->nodes));
+    if (!site->nodes ||
+        !(site->asked.devices & ~numa_near(&site->view, site->nodes)))
+        return;
+
+    for (i = 0; i < d_config->num_pcidevs; i++) {
+        text = libxl__numa_far_device(gc, &site->view, site->nodes,
+                                      d_config->pcidevs[i]);
+        if (text)
+            LOGD(WARN, site->domid, "%s", text);
     }
 }
 

@@ -66,6 +66,17 @@ typedef struct {
     uint32_t least_gain;            /* Of a move off a crowded node. */
 } balance_terms;
 
+/* The memory that a guest's last move had to leave behind.  Zeroed at first. */
+typedef struct {
+    uint64_t memkb;
+    uint64_t since_s;
+    uint32_t retries;
+} balance_stuck;
+
+/* How much of the memory outside a guest's nodes is worth a try now. */
+uint64_t balance_stray_kb(balance_stuck *stuck, uint64_t outside_kb,
+                          uint64_t now_s);
+
 /* Each node's load in one sample. */
 void balance_loads(const balance_node nodes[NUMA_MAX_NODES],
                    const balance_guest *guests, size_t nr, unsigned int sample,

@@ -341,6 +341,30 @@ void balance_bring_together(struct plan *p)
 }
 
 /*
+ * A backend can keep pages mapped for as long as the guest runs.  So each wait
+ * for another try is twice as long as the last, up to nearly a day.
+ */
+#define FIRST_RETRY_S 600
+#define MOST_DOUBLINGS 7
+
+uint64_t balance_stray_kb(balance_stuck *stuck, uint64_t outside_kb,
+                          uint64_t now_s)
+{
+    if (stuck->memkb > outside_kb)
+        stuck->memkb = outside_kb;
+    if (!outside_kb)
+        stuck->retries = 0;
+
+    if (stuck->memkb &&
+        now_s - stuck->since_s > FIRST_RETRY_S << stuck->retries) {
+        stuck->memkb = 0;
+        stuck->retries += stuck->retries < MOST_DOUBLINGS;
+    }
+
+    return outside_kb - stuck->memkb;
+}
+
+/*
  * Local variables:
  * mode: C
  * c-basic-offset: 4

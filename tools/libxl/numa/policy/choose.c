@@ -103,7 +103,8 @@ uint64_t numa_with_cores(const numa_host *host, uint64_t nodes)
     return with;
 }
 
-uint32_t numa_distance(const numa_host *host, uint64_t nodes, unsigned int to)
+static uint32_t numa_distance(const numa_host *host, uint64_t nodes,
+                              unsigned int to)
 {
     uint32_t least = NUMA_UNREACHABLE;
     unsigned int from;
@@ -114,6 +115,23 @@ uint32_t numa_distance(const numa_host *host, uint64_t nodes, unsigned int to)
     }
 
     return least;
+}
+
+/* Memory at this distance is so little slower that nothing is said of it. */
+#define NEAR_DISTANCE 12
+
+uint64_t numa_near(const numa_host *host, uint64_t nodes)
+{
+    uint64_t near = nodes, left = numa_present(host);
+    unsigned int node;
+
+    nodes &= left;
+    for_each_set_node(node, left) {
+        if (numa_distance(host, nodes, node) <= NEAR_DISTANCE)
+            near |= NUMA_NODE(node);
+    }
+
+    return near;
 }
 
 struct neighbour {

@@ -92,8 +92,8 @@ uint64_t numa_present(const numa_host *host);
 uint64_t numa_free_kb(const numa_host *host, uint64_t nodes);
 /* Those of the nodes that have a core for the domain. */
 uint64_t numa_with_cores(const numa_host *host, uint64_t nodes);
-/* The distance to a node from the nearest of these. */
-uint32_t numa_distance(const numa_host *host, uint64_t nodes, unsigned int to);
+/* These nodes, and those that are as near as the nodes of one socket. */
+uint64_t numa_near(const numa_host *host, uint64_t nodes);
 /*
  * Takes memkb from the nodes' free memory, evenly, as Xen does.  Returns how
  * much of memkb the nodes could not supply.

@@ -52,7 +52,7 @@ uint64_t vnuma_map(const numa_host *host, uint64_t nodes, bool spread,
 /*
  * Numbers a guest's vcpus so that those of each virtual node have an aligned
  * range of 2^bits APIC IDs, and returns bits.  Returns 0 if all are on one
- * virtual node, or if the xAPIC has too few IDs.
+ * virtual node, if one has over 64 vcpus, or if the xAPIC has too few IDs.
  */
 unsigned int vnuma_apic_ids(const uint8_t *vnode_of, size_t nr_vcpus,
                             uint8_t *ids_r);

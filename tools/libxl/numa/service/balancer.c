@@ -77,12 +77,46 @@ static void tell_left_alone(const pool_pass *p)
         numa_sample *s = p->parts[i];
 
         /* A guest's parts usually have the same reason. */
-        if (s->left_alone && s->left_alone != s->reported &&
-            !(i && s[-1].domid == s->domid &&
-              s[-1].left_alone == s->left_alone))
+        const bool is_new = s->left_alone != s->reported &&
+                            !(i && s[-1].domid == s->domid &&
+                              s[-1].left_alone == s->left_alone);
+
+        if (is_new && s->left_alone)
             tell(p, EVENT(LEFT_ALONE, .domid = s->domid,
                           .obstacle = s->left_alone));
+        else if (is_new)
+            tell(p, EVENT(RESUMED, .domid = s->domid));
         s->reported = s->left_alone;
+    }
+}
+
+/* Tells of each new finding that only an administrator can mend. */
+static void tell_findings(const pool_pass *p)
+{
+    libxl_numa_findings list;
+    libxl_numa_cause cause;
+    int i;
+
+    for (i = 0; i < p->nr; i++) {
+        numa_sample *s = p->parts[i];
+
+        if (i && s[-1].domid == s->domid)
+            continue;
+
+        cause = libxl__numa_cause(p->host, s->g);
+        if ((!s->left_alone || s->left_alone == LIBXL_NUMA_REASON_MOVING ||
+             (s->policy.keeps_nodes && cause == CAUSE(SPILLED))) &&
+            cause != CAUSE(OUTGROWN))
+            cause = CAUSE(NONE);
+
+        libxl_numa_findings_init(&list);
+        if (cause && cause != s->reported_cause &&
+            !libxl_numa_check(p->b->ctx, s->domid, true, &list) &&
+            list.num_findings)
+            tell(p, EVENT(FINDING, .domid = s->domid,
+                          .finding = *list.findings));
+        libxl_numa_findings_dispose(&list);
+        s->reported_cause = cause;
     }
 }
 
@@ -130,10 +164,10 @@ static int make_moves(libxl__gc *gc, pool_pass *p, numa_move *moves, int nr)
 
             /* If nothing moved though there was room, all of it is stuck. */
             s->g = m->g;
-            s->stuck_us = s->seen_us;
-            s->stuck_kb = report->moved_memkb || report->no_room_memkb
-                          ? report->in_use_memkb + report->other_memkb
-                          : UINT64_MAX;
+            s->stuck.since_s = numa_now_s();
+            s->stuck.memkb = report->moved_memkb || report->no_room_memkb
+                             ? report->in_use_memkb + report->other_memkb
+                             : UINT64_MAX;
         }
     }
 
@@ -358,6 +392,7 @@ static void balance_pool(libxl__gc *gc, pool_pass *p, bool decide)
     if (decide)
         rescue_all(gc, p);
     tell_left_alone(p);
+    tell_findings(p);
 
     GCNEW_ARRAY(p->guests, p->nr + 1);
     for (i = 0; i < p->nr; i++)
@@ -449,6 +484,9 @@ int libxl_numa_balancer_step(libxl_numa_balancer *b, bool *decided_r)
         if (is_in_charge_of(b, p.pool->poolid))
             balance_pool(gc, &p, *decided_r);
     }
+
+    if (!b->once)
+        libxl__numa_ledger_pass(gc);
 
  out:
     GC_FREE;

@@ -3,8 +3,8 @@
 #ifndef LIBXL_NUMA_BALANCER_H
 #define LIBXL_NUMA_BALANCER_H
 
-#include "numa/operation/operation.h"
 #include "numa/policy/balance.h"
+#include "numa/service/check.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -18,6 +18,8 @@ typedef struct {
 libxl_numa_balance_totals libxl__numa_ledger_totals(libxl__gc *gc);
 /* Only the holder of the balancer's lock may call this. */
 int libxl__numa_ledger_add(libxl__gc *gc, uint64_t moved_kb, bool failed);
+/* Records that the balancer is alive. */
+int libxl__numa_ledger_pass(libxl__gc *gc);
 /* What the hourly limits allow after the moves of the last hour. */
 numa_budget libxl__numa_budget(libxl__gc *gc,
                                const libxl_numa_balance_limits *limits);
@@ -41,8 +43,9 @@ typedef struct {
     uint64_t seen_us;           /* The time of the last sample. */
     uint64_t run_ns, away_ns, node_ns[NUMA_MAX_NODES]; /* Xen's counts then. */
     uint64_t nodes;             /* The part's nodes then. */
-    uint64_t stuck_kb, stuck_us; /* What a move left behind, and when. */
+    balance_stuck stuck;
     libxl_numa_reason reported; /* The last left_alone that was reported. */
+    libxl_numa_cause reported_cause;
 
     /* These hold for the last sample, and g is in its gc. */
     const numa_guest *g;

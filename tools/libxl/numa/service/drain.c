@@ -25,6 +25,17 @@ typedef struct {
     void *user;
 } drain;
 
+static int record_layout(libxl__gc *gc, const libxl__numa_host *host)
+{
+    const char *text = "";
+    int node;
+
+    for (node = 0; node < host->nr_nodes; node++)
+        text = GCSPRINTF("%s%"PRIu64"\n", text, host->size_kb[node] / KB_A_MIB);
+
+    return libxl__replace_file(gc, NUMA_LAYOUT_FILE, text, strlen(text));
+}
+
 /* Sets host->closed, and unless it is a dry run the file too. */
 static int set_closed(libxl__gc *gc, libxl__numa_host *host, uint64_t close,
                       uint64_t open, bool dry_run)
@@ -43,11 +54,24 @@ static int set_closed(libxl__gc *gc, libxl__numa_host *host, uint64_t close,
             "Not closing node(s) %s: no node with CPUs would be left open",
             libxl__numa_text(gc, close & host->present));
         rc = ERROR_INVAL;
-    } else {
-        rc = dry_run ? 0 : !lock ? ERROR_LOCK_FAIL :
-             libxl__replace_file(gc, NUMA_CLOSED_FILE, text, strlen(text));
+        goto out;
     }
 
+    rc = dry_run || lock ? 0 : ERROR_LOCK_FAIL;
+    if (rc || dry_run) goto out;
+
+    /* A number that was closed under another layout keeps that on record. */
+    if (close && (host->closed == close ||
+                  !libxl__numa_layout_has_changed(gc, host)))
+        rc = record_layout(gc, host);
+    if (rc) goto out;
+
+    rc = libxl__replace_file(gc, NUMA_CLOSED_FILE, text, strlen(text));
+    if (rc) goto out;
+
+    rc = libxl__numa_steer_dom0(gc, CTX->autoballoon);
+
+ out:
     if (lock)
         libxl__unlock_file(lock);
     CTX_UNLOCK;
@@ -63,6 +87,8 @@ int libxl_numa_open_nodes(libxl_ctx *ctx, const libxl_bitmap *nodemap)
     rc = libxl__numa_read_host(gc, &host);
     if (!rc)
         rc = set_closed(gc, host, 0, libxl__numa_mask(nodemap), false);
+    if (!rc)
+        libxl__numa_repay(gc);
 
     GC_FREE;
     return rc;

@@ -11,6 +11,7 @@
 #define MINUTES 61
 
 #define TOTALS_PATH    "/libxl/0/numa/balancer/totals"
+#define PASS_PATH      "/libxl/0/numa/balancer/last-pass"
 #define MINUTE_PATH(n) GCSPRINTF("/libxl/0/numa/balancer/%d", (int)(n))
 #define THREE(format)  "%"format" %"format" %"format
 
@@ -26,7 +27,15 @@ libxl_numa_balance_totals libxl__numa_ledger_totals(libxl__gc *gc)
     libxl_numa_balance_totals t;
 
     read_three(gc, TOTALS_PATH, &t.moves, &t.failures, &t.moved_memkb);
+    t.last_pass = strtoull(libxl__xs_read(gc, XBT_NULL, PASS_PATH) ?: "", NULL,
+                           10);
     return t;
+}
+
+int libxl__numa_ledger_pass(libxl__gc *gc)
+{
+    return libxl__xs_printf(gc, XBT_NULL, PASS_PATH, "%"PRIu64,
+                            (uint64_t)time(NULL));
 }
 
 int libxl__numa_ledger_add(libxl__gc *gc, uint64_t moved_kb, bool failed)

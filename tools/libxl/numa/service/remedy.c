@@ -1,67 +1,236 @@
 /* SPDX-License-Identifier: LGPL-2.1-only */
-/* Level 4: how to bring a guest's vcpus and its memory together again. */
+/*
+ * Level 4: the cheapest steps that mend a finding.
+ *
+ * Changing an affinity or a cpupool is cheaper than a move, and a move than a
+ * reboot.  But pinning and named nodes are somebody's choice, so they stay if a
+ * move can do the job.  A move is offered only if its dry run succeeds, and
+ * ends with the vcpus beside the memory.
+ */
 
-#include "numa/operation/operation.h"
+#include "numa/service/check.h"
 
-/* Takes the vcpus back to the memory, within their own cpupool if it can. */
-static void way_back(const libxl__numa_host *host, const numa_guest *g,
-                     uint64_t memory, libxl_numa_remedy *remedy)
+typedef struct {
+    libxl__numa_host *host;
+    const numa_guest *g;
+    libxl_numa_finding *f;
+} patient;
+
+void libxl__numa_add_step(libxl__gc *gc, libxl_numa_finding *f,
+                          libxl_numa_step_kind kind, uint32_t domid,
+                          uint64_t nodes, uint32_t poolid)
 {
-    const numa_pool *pool = host->pools + host->nr_pools - 1;
-
-    while (pool > host->pools && (memory & ~pool->nodes))
-        pool--;
-
-    remedy->poolid = g->pool->poolid;
-    if (!(memory & ~g->pool->nodes)) {
-        remedy->kind = LIBXL_NUMA_REMEDY_KIND_PIN;
-    } else if (pool == host->pools) {
-        remedy->kind = LIBXL_NUMA_REMEDY_KIND_ADD_CPUS;
-    } else {
-        remedy->kind = LIBXL_NUMA_REMEDY_KIND_CHANGE_POOL;
-        remedy->poolid = pool->poolid;
-    }
+    f->steps = libxl__realloc(NOGC, f->steps,
+                              (f->num_steps + 1) * sizeof(*f->steps));
+    f->steps[f->num_steps] = (libxl_numa_step){ kind, domid, .poolid = poolid };
+    libxl__numa_bitmap(gc, nodes, &f->steps[f->num_steps++].nodemap);
 }
 
-int libxl_domain_get_numa_remedy(libxl_ctx *ctx, uint32_t domid,
-                                 const libxl_domain_numa *state,
-                                 libxl_numa_remedy *remedy_r)
+static void add(libxl__gc *gc, const patient *p, libxl_numa_step_kind kind,
+                uint64_t nodes)
 {
-    GC_INIT(ctx);
-    const uint64_t memory = libxl__numa_mask(&state->memory_nodes);
-    const uint64_t vcpus = libxl__numa_mask(&state->vcpu_nodes);
-    const bool is_pv = state->obstacle == LIBXL_NUMA_REASON_PV;
-    libxl__numa_host *host;
-    uint64_t nodes = 0;
-    numa_guest *g;
-    int rc;
+    libxl__numa_add_step(gc, p->f, kind, p->g->domid, nodes, 0);
+}
 
-    rc = libxl__numa_read_host(gc, &host);
-    if (rc) goto out;
+uint64_t libxl__numa_unused_nodes(const libxl__numa_host *host)
+{
+    uint64_t nodes = host->with_cpus;
+    int i;
 
-    rc = libxl__numa_refresh_room(gc, host, domid);
-    if (rc) goto out;
+    for (i = 1; i < host->nr_pools; i++)
+        nodes &= ~host->pools[i].nodes;
 
-    rc = libxl__numa_read_guest(gc, host, domid, &g);
-    if (rc) goto out;
+    return nodes;
+}
 
-    /* If the vcpus can still reach the memory, nothing needs to be copied. */
-    if (state->vcpus_agree && (memory & ~vcpus) &&
-        (is_pv || !libxl__numa_memory_obstacle(gc, g, false)))
-        nodes = libxl__numa_afresh(gc, host, g, vcpus, 0, 0);
+static bool would_mend(const patient *p, const numa_move *m)
+{
+    const numa_guest *g = m->g;
+    const uint64_t nodes = g->topology ? libxl__numa_pnodes(&m->goal) : m->onto;
+    uint64_t goal = nodes;
+    int i;
 
-    libxl__numa_bitmap(gc, nodes ?: memory, &remedy_r->nodemap);
-    if (nodes)
-        remedy_r->kind = is_pv ? LIBXL_NUMA_REMEDY_KIND_MIGRATE
-                               : LIBXL_NUMA_REMEDY_KIND_MOVE;
-    else if (state->vcpus_agree && !(memory & ~vcpus) && !state->is_explicit)
-        remedy_r->kind = LIBXL_NUMA_REMEDY_KIND_FOLLOW_MEMORY;
+    for (i = 0; i < g->whole.vcpus; i++) {
+        if (g->topology)
+            goal = NUMA_NODE(m->goal.pnodes[g->topology->of_vcpu[i]]);
+        if (!(g->vcpus[i].reach.nodes & libxl__numa_near(p->host, goal)))
+            return false;
+    }
+
+    return (g->topology || libxl__numa_are_close(p->host, nodes)) &&
+           (p->f->cause != CAUSE(OUTGROWN) ||
+            libxl__numa_threads(p->host, g, nodes) >= g->whole.online);
+}
+
+/* To the nodes or, with 0, to where libxl chooses, unless that is in avoid. */
+static bool move(libxl__gc *gc, const patient *p, uint64_t nodes,
+                 uint64_t avoid)
+{
+    numa_move m = { p->g->domid, nodes ? NUMA_TO_NODES : NUMA_AFRESH, nodes,
+                    .by_hand = nodes, .may_migrate = true, .dry_run = true };
+
+    if (libxl__numa_plan_move(gc, p->host, &m))
+        return false;
+
+    p->f->obstacle = m.check.obstacle;
+    if (m.check.obstacle || (m.onto & avoid) || !would_mend(p, &m))
+        return false;
+
+    libxl__numa_count_move(gc, p->host, &m);
+    add(gc, p, m.check.by_migration ? STEP(MIGRATE) : STEP(MOVE), nodes);
+    return true;
+}
+
+bool libxl__numa_send_away(libxl__gc *gc, libxl__numa_host *host,
+                           const numa_guest *g, uint64_t nodes,
+                           libxl_numa_finding *f)
+{
+    return move(gc, &(patient){ host, g, f }, 0, nodes);
+}
+
+static bool fetch_memory(libxl__gc *gc, const patient *p)
+{
+    const numa_guest *g = p->g;
+
+    return (g->wishes.by_hand && g->homes.nodes != NUMA_ALL_NODES &&
+            move(gc, p, g->homes.nodes, 0)) || move(gc, p, 0, 0);
+}
+
+/* Would the vcpus be beside the memory, if they preferred the nodes with it? */
+static bool is_in_one_place(const patient *p)
+{
+    const uint64_t nodes = libxl__numa_memory_nodes(p->g);
+
+    return !p->g->topology && libxl__numa_are_close(p->host, nodes);
+}
+
+/* For a guest whose vcpus have just been let back to their memory. */
+static void follow_memory(libxl__gc *gc, const patient *p)
+{
+    const uint64_t home = p->g->homes.nodes;
+
+    if (is_in_one_place(p) &&
+        (!(home & libxl__numa_memory_nodes(p->g)) || home == NUMA_ALL_NODES ||
+         !libxl__numa_are_close(p->host, home)))
+        add(gc, p, STEP(FOLLOW_MEMORY), 0);
+}
+
+/* Placement lays a guest out afresh at each boot. */
+static void reboot(libxl__gc *gc, const patient *p)
+{
+    if (p->g->against_vnuma || p->f->obstacle == LIBXL_NUMA_REASON_MOVING)
+        return;
+
+    if (p->g->wishes.by_hand)
+        add(gc, p, STEP(FOLLOW_MEMORY), 0);
+    add(gc, p, STEP(REBOOT), 0);
+}
+
+static void mend_pool(libxl__gc *gc, const patient *p)
+{
+    const numa_pool *pool = libxl__numa_better_pool(p->host, p->g);
+    const uint64_t lacks = libxl__numa_main_nodes(p->host, p->g) &
+                           ~p->g->pool->nodes;
+
+    if (pool)
+        libxl__numa_add_step(gc, p->f, STEP(CHANGE_POOL), p->g->domid, 0,
+                             pool->poolid);
+    else if (fetch_memory(gc, p) ||
+             (lacks & ~libxl__numa_unused_nodes(p->host)))
+        return;
     else
-        way_back(host, g, memory, remedy_r);
+        libxl__numa_add_step(gc, p->f, STEP(ADD_CPUS), p->g->domid, lacks,
+                             p->g->pool->poolid);
 
- out:
-    GC_FREE;
-    return rc;
+    follow_memory(gc, p);
+}
+
+/* Lifts the affinities, and leaves the guest to libxl. */
+static void set_free(libxl__gc *gc, const patient *p, bool unpin)
+{
+    numa_guest *freed;
+    uint64_t nodes;
+
+    if (!is_in_one_place(p) || (libxl__numa_main_nodes(p->host, p->g) &
+                                ~p->g->pool->nodes)) {
+        *GCNEW(freed) = *p->g;
+        freed->whole.hard = p->g->pool->cpus;
+        freed->whole.reach.nodes = p->g->pool->nodes;
+        nodes = libxl__numa_afresh(gc, p->host, freed, NUMA_ALL_NODES,
+                                   ~p->g->wishes.auto_nodes, p->host->closed);
+        p->f->obstacle = libxl__numa_memory_obstacle(gc, p->g, true);
+        if (p->f->obstacle || !nodes || !libxl__numa_are_close(p->host, nodes))
+            return;
+
+        add(gc, p, STEP(UNPIN), 0);
+        add(gc, p, p->g->info.flags & XEN_DOMINF_hvm_guest ? STEP(MOVE)
+                                                           : STEP(MIGRATE), 0);
+        return;
+    }
+
+    if (unpin)
+        add(gc, p, STEP(UNPIN), 0);
+    add(gc, p, STEP(FOLLOW_MEMORY), 0);
+}
+
+/* Xen joins small pages only on their way to another node. */
+static void join_pages(libxl__gc *gc, const patient *p)
+{
+    const uint64_t own = p->g->whole.nodes;
+    const uint64_t other = libxl__numa_afresh(gc, p->host, p->g, ~own,
+                                              ~p->g->wishes.auto_nodes,
+                                              p->host->closed);
+
+    if (other && numa_weight(other) == numa_weight(own) &&
+        move(gc, p, other, 0))
+        add(gc, p, p->g->wishes.by_hand ? STEP(MOVE) : STEP(FOLLOW_MEMORY),
+            p->g->wishes.by_hand ? own : 0);
+}
+
+void libxl__numa_find_remedy(libxl__gc *gc, libxl__numa_host *host,
+                             const numa_guest *g, libxl_numa_finding *f)
+{
+    const patient *p = &(patient){ host, g, f };
+    const uint64_t memory = libxl__numa_main_nodes(host, g);
+
+    switch (f->cause) {
+    case CAUSE(POOLED_AWAY):
+        mend_pool(gc, p);
+        break;
+    case CAUSE(PINNED_AWAY):
+        if (!fetch_memory(gc, p)) {
+            add(gc, p, STEP(UNPIN), 0);
+            follow_memory(gc, p);
+        }
+        break;
+    case CAUSE(OLD_CONFIG):
+        set_free(gc, p, true);
+        break;
+    case CAUSE(NO_HOME):
+        if (g->topology)
+            add(gc, p, STEP(UNPIN), 0);
+        else if (is_in_one_place(p) || !move(gc, p, 0, 0))
+            set_free(gc, p, g->whole.reach.soft);
+        break;
+    case CAUSE(SPILLED):
+        if (!fetch_memory(gc, p) && is_in_one_place(p) &&
+            (memory & g->whole.always) && !g->whole.reach.soft)
+            add(gc, p, STEP(FOLLOW_MEMORY), 0);
+        break;
+    case CAUSE(STRIPED):
+    case CAUSE(OUTGROWN):
+        if (!move(gc, p, 0, 0))
+            reboot(gc, p);
+        break;
+    case CAUSE(SMALL_PAGES):
+        join_pages(gc, p);
+        break;
+    default:
+        break;
+    }
+
+    if (f->num_steps)
+        f->obstacle = LIBXL_NUMA_REASON_NONE;
 }
 
 /*

@@ -130,47 +130,6 @@ static int report_vnodes(libxl__gc *gc, const libxl__numa_host *host,
     return 0;
 }
 
-/* Returns whether all of the online vcpus have the same nodes. */
-static bool report_nearness(libxl__gc *gc, const numa_guest *g,
-                            libxl_domain_numa *r)
-{
-    uint64_t near = 0, some = 0, all = NUMA_ALL_NODES;
-    int i;
-
-    for (i = 0; i < g->whole.vcpus; i++) {
-        const uint64_t nodes = g->vcpus[i].figures[XEN_NUMA_VCPU_NODES];
-        const numa_part *part = numa_part_of(g, i);
-
-        if (!nodes || (g->whole.online && !g->vcpus[i].online))
-            continue;
-
-        near += 1000 * libxl__numa_kb_outside(part, ~nodes) /
-                numa_weight(nodes) / (part->memkb ?: 1);
-        some |= nodes;
-        all &= nodes;
-    }
-
-    r->nearness = near / (g->whole.online ?: g->whole.vcpus ?: 1);
-    libxl__numa_bitmap(gc, some, &r->vcpu_nodes);
-    return some == all;
-}
-
-static int report_large_pages(libxl__gc *gc, uint32_t domid,
-                              libxl_domain_numa *r)
-{
-    uint64_t figures[XEN_NUMA_LARGE_NEXT + 1] = { 0 };
-    int rc;
-
-    do {
-        rc = libxl__numa_stats(gc, domid, XEN_NUMA_SCOPE_LARGE_PAGES,
-                               figures[XEN_NUMA_LARGE_NEXT], figures,
-                               ARRAY_SIZE(figures));
-        r->large_memkb += figures[XEN_NUMA_LARGE_PAGES] * KB_A_PAGE;
-    } while (!rc && (uint32_t)figures[XEN_NUMA_LARGE_NEXT]);
-
-    return rc;
-}
-
 /* What would keep the guest from other nodes, even with the memory free. */
 static libxl_numa_reason obstacle(libxl__gc *gc, const numa_guest *g)
 {
@@ -240,9 +199,8 @@ int libxl_domain_get_numa(libxl_ctx *ctx, uint32_t domid, libxl_domain_numa *r)
     r->recent_local_time = local[XEN_NUMA_LOCAL_RECENT_NS];
     r->has_caches = local[XEN_NUMA_LOCAL_HAS_CACHES];
     r->recent_cache_time = local[XEN_NUMA_LOCAL_RECENT_CACHES_NS];
-    r->vcpus_agree = report_nearness(gc, g, r);
 
-    rc = report_large_pages(gc, domid, r);
+    rc = libxl__numa_large_kb(gc, domid, &r->large_memkb);
     if (rc) goto out;
 
     rc = report_vnodes(gc, host, g, r);

@@ -3,9 +3,6 @@
 
 #include "numa/service/balancer.h"
 
-/* Memory that a move left behind is tried again after this long. */
-#define RETRY_US (600 * UINT64_C(1000000))
-
 static void add_load(numa_sample *s, const numa_part *part)
 {
     const uint64_t run_ns = part->figures[XEN_NUMA_VCPU_RUN_NS];
@@ -70,14 +67,13 @@ static void describe(const libxl__numa_host *host, numa_sample *s,
     else
         p->nodes = part->nodes;
 
-    if (part->nodes != s->nodes || s->seen_us > s->stuck_us + RETRY_US)
-        s->stuck_kb = 0;
+    if (part->nodes != s->nodes)
+        s->stuck = (balance_stuck){ 0 };
     s->nodes = part->nodes;
-    s->stuck_kb = min(s->stuck_kb, outside_kb);
 
     p->vcpus = part->online;
     p->memkb = part->memkb;
-    p->stray_kb = outside_kb - s->stuck_kb;
+    p->stray_kb = balance_stray_kb(&s->stuck, outside_kb, numa_now_s());
     memcpy(p->kb_on, part->kb_on, sizeof(p->kb_on));
 
     /* A guest that is being restored does not have its full size yet. */
@@ -86,6 +82,11 @@ static void describe(const libxl__numa_host *host, numa_sample *s,
                     ? LIBXL_NUMA_REASON_NOT_RUN : held;
     s->off_limits = obstacle || held ? 0
                     : libxl__numa_off_limits(host, g, part);
+
+    /* Another cpupool would take the vcpus to the memory, and copy nothing. */
+    if (!s->left_alone && !(part->nodes & (g->pool->nodes | s->off_limits)) &&
+        libxl__numa_better_pool(host, g))
+        s->left_alone = LIBXL_NUMA_REASON_CPUPOOL;
 
     p->barred = s->off_limits |
                 (part->reach.pinned ? cramped_nodes(host, g, part) : 0);

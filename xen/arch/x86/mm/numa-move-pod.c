@@ -49,14 +49,34 @@ static struct page_info *rotate(struct move *m, struct page_list_head *list)
     return pg;
 }
 
+static struct page_info *alloc_cleared(struct domain *d, unsigned int order,
+                                       nodeid_t node)
+{
+    struct page_info *pg = alloc_on_node(d, order, node);
+    unsigned int i;
+
+    for ( i = 0; pg && i < (1U << order); i++ )
+        clear_domain_page(page_to_mfn(pg + i));
+
+    return pg;
+}
+
+static void take_off_page_list(struct domain *d, struct page_info *pg,
+                               unsigned int nr)
+{
+    nrspin_lock(&d->page_alloc_lock);
+    while ( nr-- )
+        page_list_del(pg++, &d->page_list);
+    nrspin_unlock(&d->page_alloc_lock);
+}
+
 /* Get @nr zeroed blocks of 2^@order pages or, on failure, none. */
 static bool alloc_zeroed(struct move *m, unsigned int nr, unsigned int order,
                          struct page_list_head *spare)
 {
     while ( nr-- )
     {
-        struct page_info *pg = alloc_at_home(m, order);
-        unsigned int i;
+        struct page_info *pg = alloc_cleared(m->d, order, m->target);
 
         if ( !pg )
         {
@@ -64,8 +84,6 @@ static bool alloc_zeroed(struct move *m, unsigned int nr, unsigned int order,
             return false;
         }
 
-        for ( i = 0; i < (1U << order); i++ )
-            clear_domain_page(page_to_mfn(pg + i));
         page_list_add_tail(pg, spare);
     }
 
@@ -78,18 +96,12 @@ static void add_to_cache(struct move *m, struct page_info *pg,
 {
     struct pod_cache *cache = pod_cache_of(m->p2m, page_to_nid(pg));
     struct domain *d = m->d;
-    unsigned int i;
 
     ASSERT(pod_locked_by_me(m->p2m));
 
     /* This fails only for a dying domain, which the domctl lock rules out. */
     BUG_ON(assign_pages(pg, 1U << order, d, MEMF_no_refcount));
-
-    nrspin_lock(&d->page_alloc_lock);
-    for ( i = 0; i < (1U << order); i++ )
-        page_list_del(pg + i, &d->page_list);
-    nrspin_unlock(&d->page_alloc_lock);
-
+    take_off_page_list(d, pg, 1U << order);
     page_list_add_tail(pg, order ? &cache->super : &cache->single);
 }
 
@@ -202,11 +214,8 @@ struct page_info *numa_move_pod_page(struct p2m_domain *p2m,
     ASSERT(pod_locked_by_me(p2m));
 
     if ( node == NUMA_NO_NODE || node == page_to_nid(pg) ||
-         !(new = alloc_on_node(d, order, node)) )
+         !(new = alloc_cleared(d, order, node)) )
         return pg;
-
-    for ( i = 0; i < nr; i++ )
-        clear_domain_page(page_to_mfn(new + i));
 
     if ( !freeze_all(pg, nr) )
         goto keep;
@@ -218,11 +227,7 @@ struct page_info *numa_move_pod_page(struct p2m_domain *p2m,
         goto keep;
     }
 
-    nrspin_lock(&d->page_alloc_lock);
-    for ( i = 0; i < nr; i++ )
-        page_list_del(pg + i, &d->page_list);
-    nrspin_unlock(&d->page_alloc_lock);
-
+    take_off_page_list(d, pg, nr);
     free_replaced_pages(pg, order);
 
     return new;

@@ -17,7 +17,7 @@
 #include "mm-locks.h"
 #include "p2m.h"
 
-/* So many lookups take about as long as copying 2MiB. */
+/* Bounds the time for which a call keeps the p2m locked. */
 #define MOST_LOOKUPS 2048
 
 unsigned long p2m_skip_holes(const struct p2m_domain *p2m, unsigned long gfn)
