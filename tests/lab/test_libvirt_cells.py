@@ -81,7 +81,7 @@ def test_cells_that_prefer_a_node_that_the_host_lacks_are_placed(host):
 
 def test_destroying_a_guest_ends_its_move(host):
     tune = "<numatune><memory mode='preferred' nodeset='1'/></numatune>"
-    host.run(f"{virsh.write_domain(1, tune, mib=600)}; {VIRSH} create /tmp/g1.xml")
+    host.run(f"{virsh.write_domain(1, tune, mib=400)}; {VIRSH} create /tmp/g1.xml")
     move = jobs.moving(host, f"{VIRSH} numatune g1 --nodeset 3 --live", "g1", 3)
 
     host.run(f"{VIRSH} destroy g1")

@@ -105,6 +105,7 @@ ONE, ZERO, CLOCK = "1x60", "0x60", "0+60x60"
         ({RUN: "0+1x60", FINDING("spilled"): ONE}, None),
         ({RUN: CLOCK, FINDING("old_config"): ONE}, None),
         ({'xen_numa_finding{cause="unused_node"}': ONE}, "XenHostMisconfigured"),
+        ({"xen_numa_unreadable_domains": ONE}, "XenDomainUnreadable"),
         ({WRITTEN: "60x60"}, "XenNumaMetricsStale"),
         ({PASS: "60x60"}, "XenNumaBalancerStopped"),
         ({PASS: ZERO, UNIT: ONE}, "XenNumaBalancerStopped"),

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.common.shapes import SHAPES, Shape, grouped
-from tests.lab import qemu, xl
+from tests.lab import jobs, qemu, xl
 from tests.lab.findings import causes, found, mend
 
 MOVE, FOLLOW = "xl numa-move ID auto", "xl node-affinity ID auto"
@@ -91,6 +91,48 @@ def test_a_config_that_overrides_placement(host, settings, cause, remedy):
     assert xl.listed(host, "g1")["placement"] == "auto"
 
 
+def test_the_hosts_own_mask_is_not_taken_for_an_old_config(host):
+    host.run("cp /etc/xen/xl.conf /tmp; echo 'vm.cpumask=\"node:1\"' >>/etc/xen/xl.conf")
+    try:
+        xl.create(host, 1, flags="-p")
+        xl.create(host, 2, flags="-p", cpus="node:1")
+    finally:
+        host.run("cp /tmp/xl.conf /etc/xen")
+
+    assert causes(host) == [("g2", "old_config")]
+
+
+@pytest.mark.slow
+def test_remedies_work_with_the_scheduling_changes_off(lab):
+    host = lab(xen_arguments="sched-numa=0", sched="credit", reuse=False)
+    xl.create(host, 1, cpus_soft="node:1")
+
+    assert mend(host, "old_config") == [UNPIN, FOLLOW]
+
+    assert (causes(host), xl.affinities(host, "g1")) == ([], {"all / 4-7 / 1"})
+
+
+def test_no_remedy_fights_a_move(host):
+    start_on(host, 1)
+    move = jobs.moving(host, "xl numa-move -r 2 g1 2", "g1", 2)
+
+    (finding,) = found(host)
+
+    move.signal("TERM")
+    move.wait()
+    assert (finding["remedy"], "another move of it" in finding["text"]) == ([], True)
+
+
+def test_no_remedy_takes_a_closed_node(pools):
+    host = pools
+    xl.create(host, 1, node_affinity=1)
+    host.run("xl numa-drain 1; xl cpupool-cpu-remove Pool-0 node:1,node:3 2>&1")
+    assert causes(host) == [(None, "unused_node"), ("g1", "pooled_away")]
+    host.run("""xl cpupool-create 'name="db"' 'cpus="node:1"' """)
+
+    assert mend(host, "pooled_away", "g1") == [MOVE]
+
+
 def test_a_spilled_guest_gets_a_remedy_once_there_is_room(lab):
     host = lab()
     xl.fill(host, 30, 44)
@@ -135,7 +177,7 @@ def test_a_node_that_has_left_every_cpupool(pools):
 
 
 def test_a_guest_that_has_outgrown_its_node(lab):
-    host = lab("hbm")
+    host = lab()
     start_on(host, 1, vcpus=6, vnuma="none")
 
     (finding,) = found(host)
@@ -144,6 +186,8 @@ def test_a_guest_that_has_outgrown_its_node(lab):
     assert (finding["cause"], finding["remedy"]) == ("outgrown", [])
     assert re.search(r'6 vcpus online, .* have 4 CPUs.* vnuma="none"', finding["text"])
     assert [entry["text"] for entry in log if entry["event"] == "finding"] == [finding["text"]]
+    host.run("xl numa-drain 0")
+    assert causes(host) == []
 
 
 @pytest.mark.slow
@@ -169,11 +213,11 @@ def test_a_crowded_node_loses_its_smallest_guest(lab):
     time.sleep(2)
 
     findings = found(host)
-    (remedy,) = {tuple(finding["remedy"]) for finding in findings}
-    host.run(" && ".join(remedy))
+    (command,) = (command for finding in findings for command in finding["remedy"])
+    host.run(command)
 
     assert {finding["cause"] for finding in findings} == {"crowded"}
-    assert remedy == (f"xl numa-move {xl.domid(host, 'g2')} auto",)
+    assert command == f"xl numa-move {xl.domid(host, 'g2')} auto"
     assert_mended(host)
 
 
@@ -187,6 +231,24 @@ def test_small_pages_are_joined(host):
     assert_mended(host)
     assert xl.listed(host, "g1")["large_percent"] > 90
     assert xl.listed(host, "g1")["placement"] == "auto"
+
+
+def test_no_move_is_advised_for_pages_that_a_balloon_has_split(host):
+    xl.create(host, 1, flags="-p", memory=64, node_affinity=1)
+    host.run("id=$(xl domid g1); for n in $(seq 3 31); do labctl balloon $id $((n*512)) 200; done")
+    host.run("xl mem-set g1 42")
+
+    (finding,) = found(host)
+
+    assert (finding["cause"], finding["remedy"]) == ("small_pages", [])
+
+
+@pytest.mark.slow
+def test_memory_on_a_named_node_without_cpus_is_no_finding(lab):
+    host = lab("hbm")
+    xl.create(host, 1, flags="-p", node_affinity="0,2", vnuma="none")
+
+    assert (set(xl.pages_by_node(host, "g1")), causes(host)) == ({0, 2}, [])
 
 
 @pytest.mark.slow

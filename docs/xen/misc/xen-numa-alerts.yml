@@ -17,6 +17,12 @@ groups:
         annotations:
           summary: Run "xl numa-check" for the remedy
 
+      - alert: XenDomainUnreadable
+        for: 30m
+        expr: xen_numa_unreadable_domains > 0
+        annotations:
+          summary: Run "xl numa-list" to see which domain has no metrics
+
       - alert: XenNumaMetricsStale
         for: 5m
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?xen.prom"} > 300

@@ -311,7 +311,7 @@ int main_numa_list(int argc, char **argv)
 
     libxl_numa_findings_init(&findings);
     if (format == 'p' && libxl_numa_check(ctx, INVALID_DOMID, false, &findings))
-        unreadable += !unreadable;
+        return EXIT_FAILURE;
 
     if (format == 'j')
         print_json(&host, domains, nr);

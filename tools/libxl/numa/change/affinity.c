@@ -37,10 +37,13 @@ static int copy_to_soft(libxl__gc *gc, const libxl__numa_host *host,
     uint64_t nodes;
     int i, cpu, rc;
 
+    /* A new guest's config may ask for a soft affinity of all CPUs. */
+    const int own_soft = g->info.cpu_time ? 0 : g->wishes.own_soft;
+
     for (i = 0; i < g->whole.vcpus; i++) {
         if (g->vcpus[i].soft == NUMA_SOFT_OWN ||
             (host->schedules ? g->vcpus[i].soft == NUMA_SOFT_NONE
-                             : i < g->wishes.own_soft))
+                             : i < own_soft))
             continue;
 
         nodes = !homes ? NUMA_ALL_NODES : !g->topology ? homes->nodes :

@@ -323,7 +323,12 @@ static int read_room(libxl__gc *gc, const dom0_memory *dom0,
 {
     uint64_t claimed_kb[NUMA_MAX_NODES], free_kb[NUMA_MAX_NODES], open_kb = 0;
     const uint64_t closed = libxl__numa_closed_nodes(gc);
+    numa_homes homes;
+    uint64_t own;
     int node, rc;
+
+    rc = libxl__numa_read_homes(gc, 0, &homes, &own);
+    if (rc) return rc;
 
     rc = libxl__numa_memkb(gc, 0, XEN_NUMA_SCOPE_CLAIMED_PAGES, 0, claimed_kb);
     if (rc) return rc;
@@ -333,12 +338,12 @@ static int read_room(libxl__gc *gc, const dom0_memory *dom0,
 
     for (*withheld_kb_r = node = 0; node < NUMA_MAX_NODES; node++) {
         *withheld_kb_r += claimed_kb[node];
-        open_kb += closed & NUMA_NODE(node) ? 0 : free_kb[node];
+        open_kb += own & ~closed & NUMA_NODE(node) ? free_kb[node] : 0;
     }
 
     *room_kb_r = numa_less(dom0->host_free_kb, *withheld_kb_r);
 
-    /* Xen would spill to a closed node before it used its DMA reserve. */
+    /* Beyond dom0's own open nodes, Xen could spill to a closed one. */
     numa_for_each_node(node, closed) {
         if (free_kb[node]) {
             *room_kb_r = min(*room_kb_r, open_kb);

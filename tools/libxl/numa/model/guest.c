@@ -160,6 +160,21 @@ void libxl__numa_divide(libxl__gc *gc, numa_guest *g, numa_topology *topology)
         add_vcpu(numa_part_of(g, i), &g->vcpus[i]);
 }
 
+void libxl__numa_imagine_unpinned(numa_guest *g)
+{
+    const numa_reach all = { g->pool->nodes, g->pool->nodes };
+    numa_part *part;
+    int i;
+
+    for (i = 0; i < g->whole.vcpus; i++)
+        g->vcpus[i].reach = all;
+    numa_for_each_part(part, g)
+        part->reach = all;
+
+    g->whole.reach = all;
+    g->whole.hard = g->pool->cpus;
+}
+
 /*
  * The file is replaced by a rename, so it is safe to read without the userdata
  * lock.  Taking that would let a stopped process block a listing.
@@ -171,6 +186,9 @@ static void read_wishes(libxl__gc *gc, numa_guest *g)
     libxl_domain_config_init(&d_config);
     g->config_rc = libxl__get_domain_configuration(gc, g->domid, &d_config);
     g->wishes = libxl__numa_wishes(&d_config);
+    g->max_memkb = d_config.b_info.max_memkb;
+    g->restarts = d_config.on_reboot == LIBXL_ACTION_ON_SHUTDOWN_RESTART ||
+                  d_config.on_reboot == LIBXL_ACTION_ON_SHUTDOWN_RESTART_RENAME;
 
     g->against_vnuma = libxl__numa_against_vnuma(
         &d_config, g->wishes.vnuma == NUMA_VNUMA_AUTO);

@@ -220,7 +220,9 @@ typedef struct {
     bool has_figures;
     int config_rc;              /* From reading the stored configuration. */
     numa_wishes wishes;
-    const char *against_vnuma;  /* Why a reboot would give no virtual nodes. */
+    uint64_t max_memkb;         /* In the stored configuration, as are these. */
+    bool restarts;              /* After a reboot. */
+    const char *against_vnuma;  /* Why it would then get no virtual nodes. */
     numa_homes homes;
     numa_vcpu *vcpus;
 
@@ -244,6 +246,8 @@ int libxl__numa_read_guest(libxl__gc *gc, const libxl__numa_host *host,
 /* These two read something again, and allocate nothing. */
 int libxl__numa_refresh_homes(libxl__gc *gc, numa_guest *g);
 int libxl__numa_refresh_memory(libxl__gc *gc, numa_guest *g);
+/* Makes g as the guest would be without a hard or a soft affinity. */
+void libxl__numa_imagine_unpinned(numa_guest *g);
 /* Gives the guest a part, without memory, for each of these virtual nodes. */
 void libxl__numa_divide(libxl__gc *gc, numa_guest *g, numa_topology *topology);
 
@@ -264,6 +268,8 @@ uint64_t libxl__numa_map(libxl__gc *gc, const numa_host *view,
 libxl_numa_reason libxl__numa_vcpu_obstacle(const numa_guest *g,
                                             const numa_reach *reach,
                                             uint64_t nodes);
+/* Does a toolstack other than xl, such as libvirt, have the domain? */
+bool libxl__numa_has_other_toolstack(libxl__gc *gc, uint32_t domid);
 /* What keeps the memory from moving: in place or, if allowed, by migration. */
 libxl_numa_reason libxl__numa_memory_obstacle(libxl__gc *gc,
                                               const numa_guest *g,

@@ -19,11 +19,8 @@ libxl_numa_reason libxl__numa_vcpu_obstacle(const numa_guest *g,
     return LIBXL_NUMA_REASON_SOFT_AFFINITY;
 }
 
-/*
- * Does a toolstack other than xl keep userdata for the domain, as libvirt does?
- * It would lose track of a domain that someone else migrates.
- */
-static bool has_other_toolstack(libxl__gc *gc, uint32_t domid)
+/* Such a toolstack keeps userdata of its own for the domain. */
+bool libxl__numa_has_other_toolstack(libxl__gc *gc, uint32_t domid)
 {
     const char *pattern = libxl__userdata_path(gc, domid, "*", "d");
     bool found = false;
@@ -82,14 +79,15 @@ libxl_numa_reason libxl__numa_memory_obstacle(libxl__gc *gc,
     BUILD_BUG_ON(LIBXL_NUMA_REASON_PAGING != XEN_NUMA_OBSTACLE_PAGING);
 
     /* Flask's policy does not allow the call on domain 0, even to ask. */
-    if (!g->domid)
+    if (!g->domid || (g->info.flags & XEN_DOMINF_xs_domain))
         return LIBXL_NUMA_REASON_CONTROL;
     if (xc_domain_numa_move(CTX->xch, g->domid, &op) && errno != EBUSY)
         return errno == ESRCH ? LIBXL_NUMA_REASON_DYING
                               : LIBXL_NUMA_REASON_UNSUPPORTED;
 
+    /* It would lose track of a domain that someone else migrates. */
     if (op.obstacle == XEN_NUMA_OBSTACLE_PV &&
-        has_other_toolstack(gc, g->domid))
+        libxl__numa_has_other_toolstack(gc, g->domid))
         return LIBXL_NUMA_REASON_OTHER_TOOLSTACK;
     if (op.obstacle == XEN_NUMA_OBSTACLE_PV && may_migrate)
         return migration_obstacle(gc, g);

@@ -65,7 +65,8 @@ numa_wishes libxl__numa_wishes(const libxl_domain_config *d_config)
         .auto_nodes = strtoull(get(d_config, "auto-nodes"), NULL, 16) ?:
                       NUMA_ALL_NODES,
         .own_soft = d_config->b_info.num_vcpu_soft_affinity,
-        .own_hard = d_config->b_info.num_vcpu_hard_affinity,
+        .own_hard = find(d_config, "host-affinity")
+                    ? 0 : d_config->b_info.num_vcpu_hard_affinity,
     };
 }
 
@@ -105,6 +106,12 @@ void libxl_domain_config_set_node_balance(libxl_ctx *ctx,
                                           bool balance)
 {
     set(ctx, d_config, "node-balance", balance ? NULL : "0");
+}
+
+void libxl_domain_config_set_host_affinity(libxl_ctx *ctx,
+                                           libxl_domain_config *d_config)
+{
+    set(ctx, d_config, "host-affinity", "1");
 }
 
 void libxl__vnuma_forget_layout(libxl_domain_config *d_config)

@@ -249,6 +249,9 @@ int libxl__numa_plan_move(libxl__gc *gc, libxl__numa_host *host, numa_move *m)
     rc = libxl__numa_read_guest(gc, host, m->domid, &m->g);
     if (rc) return rc;
 
+    if (m->as_if_unpinned)
+        libxl__numa_imagine_unpinned(m->g);
+
     check->obstacle = !is_free ? LIBXL_NUMA_REASON_MOVING :
         m->seen && has_changed(m->seen, m->g) ? LIBXL_NUMA_REASON_CHANGED :
         libxl__numa_memory_obstacle(gc, m->g, m->may_migrate);

@@ -108,6 +108,7 @@ typedef struct {
     bool by_hand;               /* With NUMA_TO_NODES. */
     bool partial;               /* Move as much as there is room for. */
     bool may_migrate, dry_run;
+    bool as_if_unpinned;        /* With dry_run. */
     libxl_numa_move_report *report_r; /* Unless NULL, gets the report too. */
     const numa_guest *seen;     /* Unless NULL, it must still be like this. */
 

@@ -90,10 +90,22 @@ static void tell_left_alone(const pool_pass *p)
     }
 }
 
-/* Tells of each new finding that only an administrator can mend. */
-static void tell_findings(const pool_pass *p)
+/* The balancer gives no guest more nodes, and always fetches stray memory. */
+static bool may_mend(const numa_sample *s, libxl_numa_cause cause)
 {
-    libxl_numa_findings list;
+    if (cause == CAUSE(OUTGROWN))
+        return false;
+
+    return !s->left_alone || s->left_alone == LIBXL_NUMA_REASON_MOVING ||
+           (s->policy.keeps_nodes && cause == CAUSE(SPILLED));
+}
+
+/* Tells of each new finding that only an administrator can mend. */
+static void tell_findings(libxl__gc *gc, const pool_pass *p)
+{
+    /* Remedies count on dom0's memory, and the balancer's own plan must not. */
+    libxl__numa_host *host = NULL;
+    libxl_numa_finding finding;
     libxl_numa_cause cause;
     int i;
 
@@ -104,18 +116,18 @@ static void tell_findings(const pool_pass *p)
             continue;
 
         cause = libxl__numa_cause(p->host, s->g);
-        if ((!s->left_alone || s->left_alone == LIBXL_NUMA_REASON_MOVING ||
-             (s->policy.keeps_nodes && cause == CAUSE(SPILLED))) &&
-            cause != CAUSE(OUTGROWN))
+        if (may_mend(s, cause))
             cause = CAUSE(NONE);
 
-        libxl_numa_findings_init(&list);
-        if (cause && cause != s->reported_cause &&
-            !libxl_numa_check(p->b->ctx, s->domid, true, &list) &&
-            list.num_findings)
-            tell(p, EVENT(FINDING, .domid = s->domid,
-                          .finding = *list.findings));
-        libxl_numa_findings_dispose(&list);
+        if (cause && cause != s->reported_cause) {
+            if (!host && libxl__numa_read_host(gc, &host))
+                return;
+
+            libxl_numa_finding_init(&finding);
+            if (!libxl__numa_explain(gc, host, s->g, cause, &finding))
+                tell(p, EVENT(FINDING, .domid = s->domid, .finding = finding));
+            libxl_numa_finding_dispose(&finding);
+        }
         s->reported_cause = cause;
     }
 }
@@ -392,7 +404,7 @@ static void balance_pool(libxl__gc *gc, pool_pass *p, bool decide)
     if (decide)
         rescue_all(gc, p);
     tell_left_alone(p);
-    tell_findings(p);
+    tell_findings(gc, p);
 
     GCNEW_ARRAY(p->guests, p->nr + 1);
     for (i = 0; i < p->nr; i++)

@@ -90,6 +90,10 @@ const numa_pool *libxl__numa_better_pool(const libxl__numa_host *host,
     const uint64_t nodes = libxl__numa_main_nodes(host, g);
     int i;
 
+    /* The cpupool of a closed node is there for some other guest. */
+    if (nodes & host->closed)
+        return NULL;
+
     for (i = 1; i < host->nr_pools && (nodes & ~g->pool->nodes); i++) {
         if (!(nodes & ~host->pools[i].nodes))
             return &host->pools[i];
@@ -98,12 +102,16 @@ const numa_pool *libxl__numa_better_pool(const libxl__numa_host *host,
     return NULL;
 }
 
-/* In thousandths. */
-static uint32_t far_from(const libxl__numa_host *host, const numa_part *part,
-                         uint64_t nodes)
+/* In thousandths.  A node without CPUs that was named is as near as it gets. */
+static uint32_t far_from(const libxl__numa_host *host, const numa_guest *g,
+                         const numa_part *part, uint64_t nodes)
 {
-    return 1000 * libxl__numa_kb_outside(part, libxl__numa_near(host, nodes)) /
-           (part->memkb ?: 1);
+    uint64_t near = libxl__numa_near(host, nodes);
+
+    if (g->wishes.by_hand && g->homes.nodes != NUMA_ALL_NODES)
+        near |= g->homes.nodes & ~host->with_cpus;
+
+    return 1000 * libxl__numa_kb_outside(part, near) / (part->memkb ?: 1);
 }
 
 uint32_t libxl__numa_remote_share(const libxl__numa_host *host,
@@ -116,7 +124,7 @@ uint32_t libxl__numa_remote_share(const libxl__numa_host *host,
         const uint64_t nodes = nodes_of(g, i);
 
         numa_for_each_node(node, nodes)
-            sum += far_from(host, numa_part_of(g, i), NUMA_NODE(node)) /
+            sum += far_from(host, g, numa_part_of(g, i), NUMA_NODE(node)) /
                    numa_weight(nodes);
     }
 
@@ -138,12 +146,13 @@ static libxl_numa_cause why_remote(const libxl__numa_host *host,
         const libxl_numa_reason obstacle =
             libxl__numa_vcpu_obstacle(g, &g->vcpus[i].reach, memory);
 
-        if (nodes && memory && obstacle && far_from(host, part, nodes) > MOSTLY)
+        if (nodes && memory && obstacle &&
+            far_from(host, g, part, nodes) > MOSTLY)
             return obstacle == LIBXL_NUMA_REASON_CPUPOOL ? CAUSE(POOLED_AWAY)
                                                          : CAUSE(PINNED_AWAY);
 
         if (!libxl__numa_are_close(host, nodes))
-            cause = far_from(host, part, memory) < NUMA_LEAST_REMOTE
+            cause = far_from(host, g, part, memory) < NUMA_LEAST_REMOTE
                     ? CAUSE(NO_HOME) : CAUSE(STRIPED);
     }
 
@@ -169,9 +178,17 @@ static bool has_outgrown(const libxl__numa_host *host, const numa_guest *g)
 {
     const uint32_t threads = libxl__numa_threads(host, g,
                                                  libxl__numa_vcpu_nodes(g));
+    const uint64_t open = ~libxl__numa_off_limits(host, g, &g->whole);
 
     return threads < g->whole.online &&
-           threads < libxl__numa_threads(host, g, NUMA_ALL_NODES);
+           threads < libxl__numa_threads(host, g, open);
+}
+
+/* A stub domain has no stored config, and nor has one that is being built. */
+bool libxl__numa_is_checked(const numa_guest *g)
+{
+    return g->domid && g->has_figures && !g->config_rc &&
+           !(g->info.flags & (XEN_DOMINF_dying | XEN_DOMINF_xs_domain));
 }
 
 libxl_numa_cause libxl__numa_cause(const libxl__numa_host *host,
@@ -179,7 +196,7 @@ libxl_numa_cause libxl__numa_cause(const libxl__numa_host *host,
 {
     libxl_numa_cause cause = CAUSE(NONE);
 
-    if (!g->domid || !g->has_figures)
+    if (!libxl__numa_is_checked(g))
         return cause;
 
     if (libxl__numa_remote_share(host, g) >= NUMA_LEAST_REMOTE)

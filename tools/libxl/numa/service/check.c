@@ -12,17 +12,24 @@ typedef struct {
 } check;
 
 /* The result is valid until the next call. */
-static libxl_numa_finding *add(libxl__gc *gc, check *c, uint32_t domid,
-                               libxl_numa_cause cause, const char *text)
+static libxl_numa_finding *add_blank(libxl__gc *gc, check *c)
 {
     libxl_numa_findings *list = c->list;
 
     list->findings = libxl__realloc(NOGC, list->findings,
                         (list->num_findings + 1) * sizeof(*list->findings));
-    list->findings[list->num_findings] =
-        (libxl_numa_finding){ domid, cause, libxl__strdup(NOGC, text) };
+    libxl_numa_finding_init(&list->findings[list->num_findings]);
 
     return &list->findings[list->num_findings++];
+}
+
+static libxl_numa_finding *add(libxl__gc *gc, check *c, uint32_t domid,
+                               libxl_numa_cause cause, const char *text)
+{
+    libxl_numa_finding *f = add_blank(gc, c);
+
+    *f = (libxl_numa_finding){ domid, cause, libxl__strdup(NOGC, text) };
+    return f;
 }
 
 static int check_host(libxl__gc *gc, check *c)
@@ -72,17 +79,17 @@ static int check_host(libxl__gc *gc, check *c)
 }
 
 /* The load takes time for each domain, and only a remedy needs it. */
-static int prepare_remedies(libxl__gc *gc, check *c)
+static int prepare_remedies(libxl__gc *gc, libxl__numa_host *host)
 {
     int rc;
 
-    if (c->host->nr_loads)
+    if (host->nr_loads)
         return 0;
 
-    rc = libxl__numa_read_load(gc, c->host);
+    rc = libxl__numa_read_load(gc, host);
     if (rc) return rc;
 
-    return libxl__numa_refresh_room(gc, c->host, LIBXL_TOOLSTACK_DOMID);
+    return libxl__numa_refresh_room(gc, host, LIBXL_TOOLSTACK_DOMID);
 }
 
 static const char *describe(libxl__gc *gc, const libxl__numa_host *host,
@@ -115,6 +122,9 @@ static const char *describe(libxl__gc *gc, const libxl__numa_host *host,
                          f->num_steps || f->obstacle ? "" :
                          " No node has room for all of it.");
     case CAUSE(OLD_CONFIG):
+        if (libxl__numa_has_other_toolstack(gc, g->domid))
+            return "Its toolstack pins it, which keeps it from idle CPUs and "
+                   "from the balancer. With libvirt, use <numatune> instead.";
         return GCSPRINTF("Its config has %s, which %s. Take that out, or the "
                          "next xl create brings it back.",
                          g->wishes.own_soft ? "cpus_soft=" : "cpus=",
@@ -122,26 +132,29 @@ static const char *describe(libxl__gc *gc, const libxl__numa_host *host,
                          ? GCSPRINTF("overrides placement, so it %s", memory)
                          : g->wishes.own_soft ? "keeps it from the balancer"
                          : "keeps it from idle CPUs and from the balancer");
-    default:
+    case CAUSE(OUTGROWN):
         return GCSPRINTF("It has %u vcpus online, and its node(s) %s have %u "
                          "CPUs for them.%s", g->whole.online, vcpus,
                          libxl__numa_threads(host, g, vcpu_nodes), vnodes);
+    default:
+        abort();
     }
 }
 
-static int check_nodes(libxl__gc *gc, check *c, const numa_guest *g,
-                       libxl_numa_cause cause)
+int libxl__numa_explain(libxl__gc *gc, libxl__numa_host *host,
+                        const numa_guest *g, libxl_numa_cause cause,
+                        libxl_numa_finding *f)
 {
-    libxl_numa_finding *f;
     int rc;
 
-    rc = prepare_remedies(gc, c);
+    rc = prepare_remedies(gc, host);
     if (rc) return rc;
 
-    f = add(gc, c, g->domid, cause, NULL);
-    f->remote = libxl__numa_remote_share(c->host, g);
-    libxl__numa_find_remedy(gc, c->host, g, f);
-    f->text = libxl__strdup(NOGC, describe(gc, c->host, g, f));
+    f->domid = g->domid;
+    f->cause = cause;
+    f->remote = libxl__numa_remote_share(host, g);
+    libxl__numa_find_remedy(gc, host, g, f);
+    f->text = libxl__strdup(NOGC, describe(gc, host, g, f));
     return 0;
 }
 
@@ -149,8 +162,8 @@ static int check_pages(libxl__gc *gc, check *c, const numa_guest *g,
                        bool may_move)
 {
     const uint64_t memkb = g->whole.memkb;
-    /* A full guest lacks a little of its maximum, which has a margin. */
-    const bool is_ballooned = memkb < g->info.max_pages * KB_A_PAGE / 10 * 9;
+    /* A guest that has all of its memory may lack its video RAM. */
+    const bool is_ballooned = memkb + LEAST_SMALL_KB < g->max_memkb;
     libxl_numa_finding *f;
     uint64_t large_kb;
     int rc;
@@ -172,7 +185,7 @@ static int check_pages(libxl__gc *gc, check *c, const numa_guest *g,
     if (is_ballooned || CTX->autoballoon || !may_move)
         return 0;
 
-    rc = prepare_remedies(gc, c);
+    rc = prepare_remedies(gc, c->host);
     if (!rc)
         libxl__numa_find_remedy(gc, c->host, g, f);
 
@@ -198,7 +211,7 @@ static void check_devices(libxl__gc *gc, check *c, const numa_guest *g)
     libxl_device_pci_list_free(list, nr);
 }
 
-/* Leaves out dom0, and a domain that is being built or destroyed. */
+/* In a list of all, one that cannot be read must not hide the others. */
 static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
                        uint32_t domid, numa_guest ***guests_r, int *nr_r)
 {
@@ -212,10 +225,9 @@ static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
     GCNEW_ARRAY(*guests_r, nr);
     for (*nr_r = i = 0; i < nr && !rc; i++) {
         rc = libxl__numa_read_guest(gc, host, list ? list[i].domid : domid, &g);
-        if (rc == ERROR_DOMAIN_NOTFOUND && list)
+        if (rc && list)
             rc = 0;
-        else if (!rc && g->domid && !(g->info.flags & XEN_DOMINF_dying) &&
-                 (g->info.cpu_time || g->config_rc != ERROR_JSON_CONFIG_EMPTY))
+        else if (!rc && libxl__numa_is_checked(g))
             (*guests_r)[(*nr_r)++] = g;
     }
 
@@ -252,15 +264,16 @@ int libxl_numa_check(libxl_ctx *ctx, uint32_t domid, bool quick,
                       libxl__numa_has_roamed(gc, guests[i]);
     }
 
-    rc = must_watch ? prepare_remedies(gc, &c) : 0;
+    rc = must_watch ? prepare_remedies(gc, c.host) : 0;
     if (!rc && must_watch)
         libxl__numa_find_crowds(gc, c.host, guests, nr, crowded);
 
     for (i = 0; i < nr; i++) {
-        if (!causes[i] && crowded[i].cause)
-            libxl_numa_finding_copy(ctx, add(gc, &c, 0, 0, NULL), &crowded[i]);
+        if (crowded[i].cause)
+            libxl_numa_finding_copy(ctx, add_blank(gc, &c), &crowded[i]);
         if (!rc && causes[i])
-            rc = check_nodes(gc, &c, guests[i], causes[i]);
+            rc = libxl__numa_explain(gc, c.host, guests[i], causes[i],
+                                     add_blank(gc, &c));
         if (!rc && !quick)
             rc = check_pages(gc, &c, guests[i],
                              !causes[i] && !crowded[i].cause);

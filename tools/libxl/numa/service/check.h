@@ -32,6 +32,8 @@ const numa_pool *libxl__numa_better_pool(const libxl__numa_host *host,
 /* The share of its memory that is far from where its vcpus prefer to run. */
 uint32_t libxl__numa_remote_share(const libxl__numa_host *host,
                                   const numa_guest *g);
+/* Is it an ordinary guest, and not one of the host's own domains? */
+bool libxl__numa_is_checked(const numa_guest *g);
 /* What is wrong with the guest's own nodes, whatever the load. */
 libxl_numa_cause libxl__numa_cause(const libxl__numa_host *host,
                                    const numa_guest *g);
@@ -53,7 +55,7 @@ void libxl__numa_find_remedy(libxl__gc *gc, libxl__numa_host *host,
 bool libxl__numa_send_away(libxl__gc *gc, libxl__numa_host *host,
                            const numa_guest *g, uint64_t nodes,
                            libxl_numa_finding *f);
-/* The nodes with CPUs, none of which is in a cpupool. */
+/* The open nodes with CPUs, none of which is in a cpupool. */
 uint64_t libxl__numa_unused_nodes(const libxl__numa_host *host);
 
 /*----- crowd.c -----*/
@@ -67,6 +69,13 @@ bool libxl__numa_has_roamed(libxl__gc *gc, const numa_guest *g);
 void libxl__numa_find_crowds(libxl__gc *gc, libxl__numa_host *host,
                              numa_guest *const *guests, int nr,
                              libxl_numa_finding *found_r);
+
+/*----- check.c -----*/
+
+/* Fills in f for a result of libxl__numa_cause.  This changes host's room. */
+int libxl__numa_explain(libxl__gc *gc, libxl__numa_host *host,
+                        const numa_guest *g, libxl_numa_cause cause,
+                        libxl_numa_finding *f);
 
 #pragma GCC visibility pop
 

@@ -43,7 +43,7 @@ static void compare(const libxl__numa_host *host, const numa_guest *before,
 
     for (i = 0; i < min(before->nr_parts, w->g->nr_parts); i++) {
         const numa_part *part = &w->g->parts[i];
-        const uint64_t home = part->nodes & w->g->pool->nodes;
+        const uint64_t home = part->nodes & part->reach.nodes;
         const uint64_t near = libxl__numa_near(host, home);
 
         numa_for_each_node(node, home ? host->with_cpus : 0) {
@@ -57,7 +57,7 @@ static void compare(const libxl__numa_host *host, const numa_guest *before,
     }
 }
 
-/* One entry for each of host->loads.  g is NULL for a domain that has gone. */
+/* One entry for each of host->loads.  g is NULL for one that does not count. */
 static watched *watch(libxl__gc *gc, const libxl__numa_host *host)
 {
     const int nr = host->nr_loads;
@@ -79,7 +79,9 @@ static watched *watch(libxl__gc *gc, const libxl__numa_host *host)
     usleep(WATCH_US);
 
     for (i = 0; i < nr; i++) {
-        if (!before[i] || !before[i]->domid ||
+        /* A guest with another finding is not far away for want of room. */
+        if (!before[i] || !libxl__numa_is_checked(before[i]) ||
+            libxl__numa_cause(host, before[i]) ||
             libxl__numa_read_guest(gc, host, before[i]->domid, &after))
             continue;
 
@@ -110,7 +112,7 @@ static watched *next_to_leave(watched *all, int nr, int node)
     return best;
 }
 
-/* Fills in f, which all of the node's guests share, if the node is crowded. */
+/* Fills in f, but for its domain, if the node is crowded. */
 static void examine(libxl__gc *gc, libxl__numa_host *host, watched *all, int nr,
                     int node, libxl_numa_finding *f)
 {
@@ -138,6 +140,16 @@ static void examine(libxl__gc *gc, libxl__numa_host *host, watched *all, int nr,
                              "domains.");
 }
 
+/* Running a remedy twice can fail, so only the first finding has it. */
+static void refer_to(libxl__gc *gc, uint32_t domid, libxl_numa_finding *f)
+{
+    char *text = libxl__sprintf(NOGC, "%s Domain %u's remedy mends this too.",
+                                f->text, domid);
+
+    libxl_numa_finding_dispose(f);
+    *f = (libxl_numa_finding){ .cause = CAUSE(CROWDED), .text = text };
+}
+
 void libxl__numa_find_crowds(libxl__gc *gc, libxl__numa_host *host,
                              numa_guest *const *guests, int nr,
                              libxl_numa_finding *found_r)
@@ -161,6 +173,8 @@ void libxl__numa_find_crowds(libxl__gc *gc, libxl__numa_host *host,
 
                 libxl_numa_finding_copy(CTX, &found_r[i], &f);
                 found_r[i].domid = w->g->domid;
+                if (f.num_steps)
+                    refer_to(gc, w->g->domid, &f);
             }
         }
 

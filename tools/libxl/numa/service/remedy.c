@@ -14,6 +14,7 @@ typedef struct {
     libxl__numa_host *host;
     const numa_guest *g;
     libxl_numa_finding *f;
+    bool unpins;                /* A move is to follow an unpinning. */
 } patient;
 
 void libxl__numa_add_step(libxl__gc *gc, libxl_numa_finding *f,
@@ -34,7 +35,7 @@ static void add(libxl__gc *gc, const patient *p, libxl_numa_step_kind kind,
 
 uint64_t libxl__numa_unused_nodes(const libxl__numa_host *host)
 {
-    uint64_t nodes = host->with_cpus;
+    uint64_t nodes = host->with_cpus & ~host->closed;
     int i;
 
     for (i = 1; i < host->nr_pools; i++)
@@ -67,8 +68,12 @@ static bool move(libxl__gc *gc, const patient *p, uint64_t nodes,
                  uint64_t avoid)
 {
     numa_move m = { p->g->domid, nodes ? NUMA_TO_NODES : NUMA_AFRESH, nodes,
-                    .by_hand = nodes, .may_migrate = true, .dry_run = true };
+                    .by_hand = nodes, .dry_run = true,
+                    .as_if_unpinned = p->unpins };
 
+    /* A migration would bring back the affinities of the stored config. */
+    m.may_migrate = p->f->cause != CAUSE(PINNED_AWAY) &&
+                    p->f->cause != CAUSE(OLD_CONFIG);
     if (libxl__numa_plan_move(gc, p->host, &m))
         return false;
 
@@ -77,6 +82,8 @@ static bool move(libxl__gc *gc, const patient *p, uint64_t nodes,
         return false;
 
     libxl__numa_count_move(gc, p->host, &m);
+    if (p->unpins)
+        add(gc, p, STEP(UNPIN), 0);
     add(gc, p, m.check.by_migration ? STEP(MIGRATE) : STEP(MOVE), nodes);
     return true;
 }
@@ -104,21 +111,27 @@ static bool is_in_one_place(const patient *p)
     return !p->g->topology && libxl__numa_are_close(p->host, nodes);
 }
 
-/* For a guest whose vcpus have just been let back to their memory. */
+/*
+ * For a guest whose vcpus have just been let back to their memory.  Unless Xen
+ * schedules by node affinity, libxl has to give them a soft affinity again.
+ */
 static void follow_memory(libxl__gc *gc, const patient *p)
 {
     const uint64_t home = p->g->homes.nodes;
 
-    if (is_in_one_place(p) &&
-        (!(home & libxl__numa_memory_nodes(p->g)) || home == NUMA_ALL_NODES ||
-         !libxl__numa_are_close(p->host, home)))
+    if (!p->host->schedules ||
+        (is_in_one_place(p) &&
+         (!(home & libxl__numa_memory_nodes(p->g)) || home == NUMA_ALL_NODES ||
+          !libxl__numa_are_close(p->host, home))))
         add(gc, p, STEP(FOLLOW_MEMORY), 0);
 }
 
 /* Placement lays a guest out afresh at each boot. */
 static void reboot(libxl__gc *gc, const patient *p)
 {
-    if (p->g->against_vnuma || p->f->obstacle == LIBXL_NUMA_REASON_MOVING)
+    if (p->g->against_vnuma || !p->g->restarts ||
+        p->f->obstacle == LIBXL_NUMA_REASON_LOG_DIRTY ||
+        p->f->obstacle == LIBXL_NUMA_REASON_NO_PLACE)
         return;
 
     if (p->g->wishes.by_hand)
@@ -145,30 +158,16 @@ static void mend_pool(libxl__gc *gc, const patient *p)
     follow_memory(gc, p);
 }
 
-/* Lifts the affinities, and leaves the guest to libxl. */
-static void set_free(libxl__gc *gc, const patient *p, bool unpin)
+/* Leaves the guest to libxl, after lifting any affinities if unpins is set. */
+static void set_free(libxl__gc *gc, const patient *p, bool unpins)
 {
-    numa_guest *freed;
-    uint64_t nodes;
-
     if (!is_in_one_place(p) || (libxl__numa_main_nodes(p->host, p->g) &
                                 ~p->g->pool->nodes)) {
-        *GCNEW(freed) = *p->g;
-        freed->whole.hard = p->g->pool->cpus;
-        freed->whole.reach.nodes = p->g->pool->nodes;
-        nodes = libxl__numa_afresh(gc, p->host, freed, NUMA_ALL_NODES,
-                                   ~p->g->wishes.auto_nodes, p->host->closed);
-        p->f->obstacle = libxl__numa_memory_obstacle(gc, p->g, true);
-        if (p->f->obstacle || !nodes || !libxl__numa_are_close(p->host, nodes))
-            return;
-
-        add(gc, p, STEP(UNPIN), 0);
-        add(gc, p, p->g->info.flags & XEN_DOMINF_hvm_guest ? STEP(MOVE)
-                                                           : STEP(MIGRATE), 0);
+        move(gc, &(patient){ p->host, p->g, p->f, unpins }, 0, 0);
         return;
     }
 
-    if (unpin)
+    if (unpins)
         add(gc, p, STEP(UNPIN), 0);
     add(gc, p, STEP(FOLLOW_MEMORY), 0);
 }
@@ -193,6 +192,12 @@ void libxl__numa_find_remedy(libxl__gc *gc, libxl__numa_host *host,
     const patient *p = &(patient){ host, g, f };
     const uint64_t memory = libxl__numa_main_nodes(host, g);
 
+    /* Until its move ends, a guest is away from its memory on purpose. */
+    if (libxl__numa_is_locked(gc, NUMA_MOVE_LOCK(g->domid))) {
+        f->obstacle = LIBXL_NUMA_REASON_MOVING;
+        return;
+    }
+
     switch (f->cause) {
     case CAUSE(POOLED_AWAY):
         mend_pool(gc, p);
@@ -204,13 +209,16 @@ void libxl__numa_find_remedy(libxl__gc *gc, libxl__numa_host *host,
         }
         break;
     case CAUSE(OLD_CONFIG):
-        set_free(gc, p, true);
+        if (!libxl__numa_has_other_toolstack(gc, g->domid))
+            set_free(gc, p, true);
         break;
     case CAUSE(NO_HOME):
-        if (g->topology)
+        if (g->topology) {
             add(gc, p, STEP(UNPIN), 0);
-        else if (is_in_one_place(p) || !move(gc, p, 0, 0))
+            follow_memory(gc, p);
+        } else {
             set_free(gc, p, g->whole.reach.soft);
+        }
         break;
     case CAUSE(SPILLED):
         if (!fetch_memory(gc, p) && is_in_one_place(p) &&
