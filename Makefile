@@ -84,7 +84,7 @@ deb: machine ## Debian 13's newest Xen packages with the series, in build/deb
 	@$(PACKAGING) python3 -m scripts.deb
 
 check-deb: packages ## install those packages with apt, and boot them, with Debian's own xl and libvirt too
-	$(install) $(TESTING) $(DRIVER) $(ON_THIS_MACHINE)
+	$(install) $(TESTING) $(DRIVER) $(ON_THIS_MACHINE) systemd
 	@$(PYTHON) -m pytest -m packages $(ARGS)
 
 libvirt: packages ## Debian 13's newest libvirt packages with <numatune> for Xen, in build/libvirt

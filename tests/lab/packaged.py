@@ -31,6 +31,23 @@ def xen() -> Path:
     return images.unzipped("xen-deb", packed)
 
 
+def systemd() -> initramfs.Files:
+    """Just enough of it to run our units, which the kernel's `lab_systemd` starts."""
+    lib = "usr/lib/systemd"
+    programs = {
+        name: Path("/", name)
+        for name in (f"{lib}/systemd", f"{lib}/systemd-executor", "usr/bin/systemctl")
+    }
+    targets = ("default", "graphical", "multi-user", "basic", "sysinit", "timers", "shutdown")
+    return {
+        **programs,
+        **initramfs.libraries(programs.values()),
+        **{f"{lib}/system/{t}.target": Path(f"/{lib}/system/{t}.target") for t in targets},
+        **{f"{lib}/system/{path.name}": path for path in root().glob(f"{lib}/system/xen-numa-*")},
+        "etc/os-release": Path("/etc/os-release"),
+    }
+
+
 @cache
 def dom0() -> Path:
     version = debian.newest_xen()
@@ -46,6 +63,7 @@ def dom0() -> Path:
     files = {
         **initramfs.lab_files(),
         **initramfs.linux_guest(),
+        **systemd(),
         **programs,
         **initramfs.libraries(programs.values(), root() / libvirtd.LIB),
         **dict(libvirtd.cpu_map()),

@@ -48,7 +48,7 @@ def test_numa_list_shows_the_caches_and_who_is_in_several(lab):
     time.sleep(2)
 
     listing = xl.numa_list(host)
-    table, metrics = host.run("xl numa-list g1"), host.run("xl numa-list --prometheus")
+    table, metrics = host.run("xl numa-list -l g1"), host.run("xl numa-list --prometheus")
 
     assert caches_of(listing) == [[[0, 1], [2, 3], [4, 5], [6, 7]]]
     _, apart, together = listing["domains"]
@@ -87,6 +87,7 @@ def test_caches_follow_hotplug_and_a_cpupool_that_splits_one(lab, sched):
     assert min(work.of(guest).in_main_caches(EPYC) for guest in (1, 2)) > 0.9
 
 
+@pytest.mark.slow
 def test_with_sub_numa_clustering_each_node_has_its_part_of_the_sockets_cache(lab):
     host = lab(SHAPES["sub-numa"].with_cpus(1).with_smt(), reuse=False)
 

@@ -23,6 +23,8 @@ def write(*modes, memory=""):
     return virsh.write_domain(1, more, mib=64)
 
 
+@pytest.mark.guard
+@pytest.mark.slow
 def test_new_nodes_last_over_a_reboot_and_a_save(host):
     memory = "<memory mode='preferred' nodeset='2-3'/>"
     host.run(f"{write('preferred', 'strict', memory=memory)}; {VIRSH} define /tmp/g1.xml")
@@ -60,6 +62,8 @@ def test_each_cell_has_its_own_mode_and_none_fails_a_reboot(host):
     assert len(xl.settled(host).of(1).by("vcpu")) == 2
 
 
+@pytest.mark.guard
+@pytest.mark.slow
 def test_a_guest_that_has_spilt_and_then_become_strict_reboots(host):
     xl.create(host, 9, flags="-p", node_affinity=3, memory=xl.free_mib(host)[3] - 16)
     tune = "<numatune><memory mode='preferred' nodeset='3'/></numatune>"
@@ -71,6 +75,7 @@ def test_a_guest_that_has_spilt_and_then_become_strict_reboots(host):
     assert virsh.shown(host) == ["strict", "3"]
 
 
+@pytest.mark.slow
 def test_cells_that_prefer_a_node_that_the_host_lacks_are_placed(host):
     host.run(write(memory="<memory mode='preferred' nodeset='6-7'/>"))
 
@@ -79,6 +84,8 @@ def test_cells_that_prefer_a_node_that_the_host_lacks_are_placed(host):
     assert len(xl.pnodes(host, "g1")) == 2
 
 
+@pytest.mark.guard
+@pytest.mark.slow
 def test_destroying_a_guest_ends_its_move(host):
     tune = "<numatune><memory mode='preferred' nodeset='1'/></numatune>"
     host.run(f"{virsh.write_domain(1, tune, mib=400)}; {VIRSH} create /tmp/g1.xml")

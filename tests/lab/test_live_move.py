@@ -75,6 +75,7 @@ def test_a_device_model_hears_of_a_change_during_its_own_request(host):
     assert requests == ["read", "write", "invalidate", "read"]
 
 
+@pytest.mark.slow
 def test_a_windows_guest_keeps_its_ticks_and_its_time(host):
     domid = probe.create(host, "g", **probe.WITH_VIRIDIAN, memory=128, node_affinity=1)
     lag = probe.reference_lag(host, domid)
@@ -84,11 +85,13 @@ def test_a_windows_guest_keeps_its_ticks_and_its_time(host):
         host.run(f"xl numa-move g {node}")
         return probe.wait_for_progress(host, domid).ticks_lost_since(before)
 
-    # Xen also drops ticks whenever the real machine leaves a pCPU waiting for three periods.
+    # Xen also drops ticks whenever the real machine leaves a pCPU waiting for over a period.
     assert any(ticks_lost(node) == 0 for node in (2, 1) * 4)
     assert abs(probe.reference_lag(host, domid) - lag) < 0.05
 
 
+@pytest.mark.guard
+@pytest.mark.slow
 def test_a_guest_below_its_maxmem_moves_with_its_cache_while_it_balloons(host):
     free = xl.free_pages(host) - 16
     domid = probe.create(host, "g", "mib=24 inflate=1", memory=64, maxmem=256, node_affinity=1)
@@ -107,6 +110,7 @@ def test_a_guest_below_its_maxmem_moves_with_its_cache_while_it_balloons(host):
     xl.wait_for("every page to be free", lambda: xl.free_pages(host) >= free, timeout=10)
 
 
+@pytest.mark.slow
 def test_pages_scattered_over_a_terabyte_all_move(host):
     domid = probe.create(host, "g", "scatter=1000", memory=16, shadow_memory=16, node_affinity=1)
 

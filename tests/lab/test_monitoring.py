@@ -79,7 +79,9 @@ def test_the_timers_command_writes_what_the_alerts_read(host):
     metrics = host.run(f"cd /tmp; {re.search('ExecStart=(.*)', unit)[1]}; cat xen.prom")
 
     run(promtool(), "check", "metrics", stdin=metrics)
-    assert re.search(r'^xen_numa_finding{domain="g1",domid="\d+",cause="striped"} 1$', metrics, re.M)
+    assert re.search(
+        r'^xen_numa_finding{domain="g1",domid="\d+",cause="striped"} 1$', metrics, re.M
+    )
     last_pass = int(re.search(r"^xen_numa_balancer_last_pass\w+ (\d+)", metrics, re.M)[1])
     assert 0 <= int(host.run("date +%s")) - last_pass < 30
     offered = re.findall(r"^xen_numa_\w+", metrics, re.M)

@@ -278,13 +278,15 @@ def test_setting_the_clock_back_does_not_stall_a_move(lab):
 def test_another_toolstacks_pv_guest_is_not_migrated(lab):
     host = lab("crossed", extras=("linux",))
     xl.create(host, 1, flags="-p", type="pv", kernel="/guests/vmlinux", memory=128, node_affinity=1)
-    pin = "xl vcpu-pin g1 all node:2; xl vcpu-pin g1 all all"
-    assert "numa-move -m" in host.attempt(pin).err
+    # A migration would drop the pinning.
+    assert "run: xl vcpu-pin" in host.attempt("xl vcpu-pin g1 all node:2").err
+    host.run("xl vcpu-pin g1 all all; xl node-affinity g1 2")
+    assert "numa-move -m" in host.attempt("xl numa-check").out
     assert "add -m" in host.attempt("xl numa-move g1 2").err
 
     host.run("labctl adopt $(xl domid g1)")
 
-    assert "numa-move" not in host.attempt(pin).err
+    assert "numa-move" not in host.attempt("xl numa-check").out
     for flag in ("", "-m"):
         result = host.attempt(f"xl numa-move {flag} g1 2")
         assert (result.status, "another toolstack" in result.err) == (1, True)

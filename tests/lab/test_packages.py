@@ -1,5 +1,7 @@
 """The packages that `make deb` has built. Run these with `make check-deb`."""
 
+import re
+
 import pytest
 
 from scripts import deb
@@ -15,6 +17,37 @@ def test_xl_needs_the_libraries_of_its_own_build():
 
     assert f"libxenmisc{XEN_BRANCH} (= {version})" in depends
     assert "--downgrade-to" in run(deb.PACKAGES / "switch-xen", "--help")
+
+
+@pytest.mark.packages
+def test_the_balancer_and_the_timer_under_systemd(lab):
+    host = lab(xen="deb", tools="deb", linux_arguments="lab_systemd", reuse=False)
+    metrics = "/var/lib/prometheus/node-exporter"
+
+    def shown(key):
+        return host.attempt(f"systemctl show --value -p {key} xen-numa-balance").out.strip()
+
+    xl.wait_for("systemd", lambda: shown("LoadState") == "loaded")
+    xl.create(host, 1, "burst=1 sleep=200", node_affinity=1, vcpus=1)
+    host.run(f"xl node-affinity g1 0; mkdir -p {metrics}")
+    host.run("echo 'interval = 1; dry_run = 1' >/etc/xen/numa-balance.conf")
+    host.run("systemctl enable --now xen-numa-balance xen-numa-metrics.timer")
+    pid = shown("MainPID")
+
+    def written():
+        return host.attempt(f"cat {metrics}/xen.prom").out
+
+    xl.wait_for("the timer", lambda: re.search(r"last_pass\w+ [1-9]", written()), timeout=150)
+    assert 'cause="spilled"} 1' in written()
+
+    host.run("echo 'interval = 1' >/etc/xen/numa-balance.conf; systemctl reload xen-numa-balance")
+    xl.wait_for("the move", lambda: xl.share_on(host, "g1", 0) > 0.99)
+    assert (shown("MainPID"), shown("NRestarts")) == (pid, "0")
+
+    host.run(f"kill -9 {pid}")
+    xl.wait_for("the restart", lambda: shown("MainPID") not in (pid, "0"))
+    host.run("systemctl stop xen-numa-balance")
+    assert (shown("Result"), shown("ActiveState")) == ("success", "inactive")
 
 
 @pytest.mark.packages

@@ -61,6 +61,7 @@ def test_only_the_excess_goes_to_a_node_without_cpus(lab, sched):
     assert 20 <= pages[2] / PAGES_A_MIB < 30
 
 
+@pytest.mark.slow
 def test_only_online_vcpus_count(lab, sched):
     host = lab(sched=sched, extras=("linux",))
     host.run("xl create -q linux-pvh.cfg vcpus=2 maxvcpus=6")

@@ -56,6 +56,7 @@ def test_the_balancer_moves_a_guest_to_idle_cores(lab):
         pytest.param("sched-numa-core-distance=10", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_boot_option_keeps_vcpus_on_sibling_threads_at_home(lab, sched, option):
     host = lab(SMT, sched=sched, xen_arguments=option, reuse=False)
     xl.create(host, 1, node_affinity=1, vcpus=4)
@@ -63,6 +64,7 @@ def test_a_boot_option_keeps_vcpus_on_sibling_threads_at_home(lab, sched, option
     assert settled(host).local > 0.98
 
 
+@pytest.mark.slow
 def test_with_smt_off_only_online_threads_count(lab, sched):
     host = lab(SMT, sched=sched, xen_arguments="smt=0", reuse=False)
     xl.create_automatic(host, [1, 2], 0)

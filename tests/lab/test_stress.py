@@ -73,7 +73,8 @@ def stress(lab, sched, pools, rounds, each, **machine):
     return done
 
 
-@pytest.mark.parametrize("sched", [pytest.param("credit", marks=pytest.mark.slow), "credit2"])
+@pytest.mark.slow
+@pytest.mark.parametrize("sched", ["credit", pytest.param("credit2", marks=pytest.mark.guard)])
 def test_a_short_mix(lab, sched):
     done = play(boot(lab, "debug", sched), SEED, 400, sched)
 

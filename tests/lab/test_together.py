@@ -162,6 +162,8 @@ def test_a_node_affinity_that_is_set_during_a_wide_move_stands(host, nodes, want
     assert (xl.listed(host, "g1")["nodes"], mib_on(host, "g1", 3)) == (wanted, 0)
 
 
+@pytest.mark.guard
+@pytest.mark.slow
 def test_a_guest_that_is_saved_during_a_move_comes_back_whole(host):
     wide(host, memory=32)
     host.run("xl unpause g1")

@@ -151,6 +151,7 @@ class TestLasting:
         host.run("xl unpause g1")
         assert_at_home(host, [1, 2])
 
+    @pytest.mark.slow
     def test_a_guest_that_cannot_finish_dying_has_none_left(self, host):
         xl.create(host, 1, **WIDE)
         xl.create(host, 2)
@@ -167,6 +168,7 @@ class TestLasting:
         host.run(f"xl numa-list -j && xl numa-list --prometheus && kill {' '.join(holders)}")
         xl.wait_for("the guests to go", lambda: not xl.domains(host), timeout=10)
 
+    @pytest.mark.slow
     def test_a_change_of_cpupool_keeps_the_homes(self, lab):
         host = lab("crossed", reuse=False)
         xl.create(host, 1, **WIDE, node_affinity="2-3")

@@ -70,6 +70,8 @@ class TestPopulateOnDemand:
         (home, _), away = mib_at_home_and_away(host)
         assert (home + away, 8 <= away <= 14) == (32, True)
 
+    @pytest.mark.guard
+    @pytest.mark.slow
     def test_a_writer_loses_nothing_while_its_cache_is_exchanged_and_moved(self, host):
         sizes = {"memory": 64, "maxmem": 256, "vnuma": "auto", "node_affinity": "1-2"}
         domid = probe.create(host, "g1", "mib=44 inflate=1", **sizes)
@@ -103,6 +105,8 @@ def test_the_cache_follows_the_sizes_of_the_virtual_nodes(host):
     assert xl.counted_pages(host, "g1")[1] / MIB == pytest.approx(16, abs=4)
 
 
+@pytest.mark.guard
+@pytest.mark.slow
 def test_a_pv_guest_has_no_cache_to_empty_or_search(lab):
     host = lab("crossed", extras=("linux",), reuse=False)
 
