@@ -64,7 +64,7 @@ def test_a_config_as_people_write_it_reads_as_the_clean_one(host):
     expected = start_of(host)
     written = (
         "\ufeffInterval = 10s\r\n\r\nmib_per_hour=4G # why\r\nleast_gain_percent = 50 %\r\n"
-        "log = JSON\r\nmoves-per-hour = 3,\r\nrate = Unlimited; DRY_RUN = yes\r\n"
+        "log =\xa0JSON # a lone CR\rmoves-per-hour = 3,\r\nrate = Unlimited; DRY_RUN = yes\r\n"
         "pools = [ # these\r\n  'Pool-0',\r\n]"
     )
 

@@ -13,7 +13,6 @@
 #include "numa/numa.h"
 
 #define DEFAULT_FILE XEN_CONFIG_DIR "/numa-balance.conf"
-#define UTF8_BOM     "\xef\xbb\xbf"
 
 struct unit {
     const char *names;          /* With a space on both sides of each. */
@@ -233,14 +232,14 @@ static bool parse(const char *path, const char *at, struct assignment *last)
     int key, length;
     bool adds;
 
-    while (*(at += strspn(at, " \t\r;"))) {
+    while (*(at += strspn(at, " \t;"))) {
         if (*at == '#' || *at == '\n') {
             here.line += *at == '\n';
             at += strcspn(at, "\n") ?: 1;
             continue;
         }
 
-        length = strcspn(at, " \t\r\n;#+=:");
+        length = strcspn(at, " \t\n;#+=:");
         key = find_key(at, length);
         if (key == NR_KEYS)
             return REFUSE(&here, "there is no key `%.*s'. The keys are "
@@ -265,6 +264,24 @@ static bool parse(const char *path, const char *at, struct assignment *last)
     return true;
 }
 
+/* Undoes what editors and web pages leave in a file. */
+static void clean(char *text)
+{
+    /* CR LF comes first: what is left of CR ends a line by itself. */
+    static const char *const forms[][2] = {
+        { "\r\n", " \n" }, { "\r", "\n" },
+        { "\xef\xbb\xbf", "   " }, /* A byte order mark. */
+        { "\xc2\xa0", "  " },      /* A no-break space. */
+    };
+    char *at;
+    int i;
+
+    for (i = 0; i < sizeof(forms) / sizeof(*forms); i++) {
+        for (at = text; (at = strstr(at, forms[i][0]));)
+            memcpy(at, forms[i][1], strlen(forms[i][1]));
+    }
+}
+
 bool read_balance_config(const char *path, struct balance_settings *s)
 {
     struct assignment last[NR_KEYS] = { 0 };
@@ -286,7 +303,8 @@ bool read_balance_config(const char *path, struct balance_settings *s)
     }
 
     xasprintf(&text, "%.*s", length, length ? (char *)data : "");
-    is_parsed = parse(path, text + (strncmp(text, UTF8_BOM, 3) ? 0 : 3), last);
+    clean(text);
+    is_parsed = parse(path, text, last);
 
     for (key = 0; key < NR_KEYS; key++) {
         if (is_parsed && last[key].line)
