@@ -74,6 +74,7 @@ class Report:
     remote_locks: int  # taken after a pCPU of another node took them
     remote_lines: int  # likewise, written; only counted with `count_stores`
     timers: int  # that have woken a pCPU, the guests' own among them
+    busy_timers: int  # that have interrupted a vCPU
     traced: dict[str, int]
     vcpus: list[Vcpu]
 

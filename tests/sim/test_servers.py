@@ -5,7 +5,7 @@ import pytest
 from tests.common.shapes import SHAPES
 from tests.sim import large, loads, servers
 from tests.sim.optimum import optimum
-from tests.sim.script import MODEL
+from tests.sim.script import MODEL, Script
 
 
 @pytest.fixture(params=["credit", "credit2"])
@@ -55,6 +55,23 @@ def test_a_pool_without_homes_is_planned_too(sched, flavour):
 @pytest.mark.parametrize("shape", ["crossed", "epyc"])
 def test_an_idle_host_is_woken_once_a_second_for_all_of_its_guests(shape, sched):
     assert large.idle_wakes(SHAPES[shape], sched, guests=100) < 1.5
+
+
+def test_the_planner_runs_on_an_idle_pcpu(sched):
+    def interruptions(flavour):
+        script = Script(flavour, SHAPES["two-socket"], sched)
+        # At first the planner has only busy pCPUs to run on. Then one falls idle.
+        script.create(1, vcpus=7)
+        script.do("hard", 1, 0, 1, 2, 3, 4, 6, 7)
+        script.create(2, vcpus=1)
+        script.run(1000)
+        script.do("pause", 2)
+        script.run(500)
+        script.measure(4000)
+        return script.play()[0].busy_timers
+
+    # A pass every 40 ms would add 100.
+    assert interruptions("patched") < interruptions("stock") + 20
 
 
 def test_on_credit2_a_guest_that_has_rested_on_an_idle_node_does_not_wake_in_debt():

@@ -36,7 +36,8 @@ static s_time_t now = SECONDS(10);
 static softirq_handler handlers[NR_SOFTIRQS];
 
 bool sim_irqs_on = true;
-uint64_t sim_seed, sim_jitter, sim_decisions, sim_decision_hash, sim_timers;
+uint64_t sim_seed, sim_jitter, sim_decisions, sim_decision_hash;
+uint64_t sim_timers, sim_busy_timers;
 unsigned long __per_cpu_offset[NR_CPUS];
 void *stack_base[NR_CPUS];
 DEFINE_PER_CPU(unsigned long, tasklet_work_to_do);
@@ -242,6 +243,7 @@ static void pcpu(void)
         {
             stop_timer(timer);
             sim_timers += now - self->last_timer > TIMER_SLOP;
+            sim_busy_timers += !is_idle_vcpu(current);
             self->last_timer = now;
             timer->function(timer->data);
         }

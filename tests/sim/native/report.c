@@ -114,10 +114,11 @@ void report_print(void)
     sim_print("{\"now\": %ld, \"decisions\": %lu, \"hash\": %lu, "
               "\"allocations\": %ld, \"latency_p99\": %ld, "
               "\"dom0_latency_p99\": %ld, \"remote_locks\": %lu, "
-              "\"remote_lines\": %lu, \"timers\": %lu, \"traced\": {",
+              "\"remote_lines\": %lu, \"timers\": %lu, "
+              "\"busy_timers\": %lu, \"traced\": {",
               NOW(), sim_decisions, sim_decision_hash, sim_allocations,
               percentile_99(&of_guests), percentile_99(&of_dom0),
-              sim_remote_locks, sim_remote_lines, sim_timers);
+              sim_remote_locks, sim_remote_lines, sim_timers, sim_busy_timers);
     for ( i = 0; i < ARRAY_SIZE(traced); i++ )
         if ( traced[i] )
         {
@@ -136,5 +137,6 @@ void report_print(void)
         }
     sim_print("]}\n");
 
-    sim_decisions = sim_remote_locks = sim_remote_lines = sim_timers = 0;
+    sim_decisions = sim_remote_locks = sim_remote_lines = 0;
+    sim_timers = sim_busy_timers = 0;
 }

@@ -53,7 +53,7 @@ void machine_sleep(s_time_t duration);
 s_time_t machine_time(void);
 void machine_spend(s_time_t duration);
 bool machine_is_toolstack(void);
-extern uint64_t sim_decisions, sim_decision_hash, sim_timers;
+extern uint64_t sim_decisions, sim_decision_hash, sim_timers, sim_busy_timers;
 
 /* lines.c */
 bool lines_wait_for_lock(const spinlock_t *lock, bool try);
