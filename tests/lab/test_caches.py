@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.common.shapes import SHAPES
-from tests.lab import xl
+from tests.lab import virsh, xl
 
 EPYC = SHAPES["epyc"]
 
@@ -39,6 +39,52 @@ def test_each_guest_gets_a_cache(lab, sched, load):
     work = a_second_later(host)
 
     assert min(work.of(guest).in_main_caches(EPYC) for guest in guests) > 0.9
+
+
+@pytest.mark.slow
+def test_credit_does_not_steal_back_busy_vcpus_that_are_being_exchanged(lab):
+    """It is a race, which one try in three lost."""
+    host = lab(EPYC, sched="credit")
+    guests = range(1, 5)
+    for guest in guests:
+        xl.create(host, guest)
+
+    for _ in range(10):
+        scatter(host, guests)
+        work = a_second_later(host)
+        assert min(work.of(guest).in_main_caches(EPYC) for guest in guests) > 0.9
+
+
+@pytest.mark.slow
+def test_a_wide_guest_and_libvirts_get_a_cache_on_each_node_of_a_ballooned_host(lab):
+    shape = SHAPES["epyc-two-socket"].with_memory(1400, 1400)
+    host = lab(shape, extras=("libvirt",), ballooned=True, reuse=False)
+    xl.create(host, 1, vcpus=4, vnuma="auto", node_affinity="0-1")
+    host.run(f"{virsh.write_domain(2)}; {virsh.START}")
+    host.run(f"{virsh.VIRSH} create /tmp/g2.xml")
+    for name, cpus in (("g1", (1, 2, 5, 6)), ("g2", (0, 7))):
+        host.run("; ".join(f"xl vcpu-pin {name} {v} {cpu}" for v, cpu in enumerate(cpus)))
+    host.run("xl vcpu-pin g1 all all; xl vcpu-pin g2 all all")
+
+    work = a_second_later(host)
+
+    assert work.of(1).in_main_caches(shape, 2) > 0.9
+    assert work.of(2).in_main_caches(shape) > 0.9
+    assert work.local > 0.9
+
+
+@pytest.mark.slow
+def test_a_busy_linux_guest_gets_a_cache(lab):
+    host = lab(EPYC, extras=("linux", "workloads"), reuse=False)
+    # PVH Linux does not boot on this host, which says that it is Intel's and has SVM.
+    host.run(xl.create_command(xl.work_config("g", "fork", cpus=["1", "2"], type="pv")))
+    xl.wait_for("Linux to boot", lambda: xl.results(host, "g"))
+    assert {vcpu.cpu for vcpu in xl.vcpu_list(host, "g")} == {1, 2}
+
+    host.run("xl vcpu-pin g all all")
+    time.sleep(1)
+
+    assert len({EPYC.cache_of_cpu[vcpu.cpu] for vcpu in xl.vcpu_list(host, "g")}) == 1
 
 
 def test_numa_list_shows_the_caches_and_who_is_in_several(lab):

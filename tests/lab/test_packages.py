@@ -60,7 +60,8 @@ class TestInstalled:
         assert deb.SUFFIX in host.log
 
         demo.tour(host)
-        host.run("xl unpause db")
+        # The tour may have sent web to db's node, which has pCPUs for only one of them.
+        host.run("xl destroy web; xl unpause db")
 
         assert xl.affinities(host, "db") == {"all / all / 1"}
         assert xl.settled(host).of(2).local > 0.9

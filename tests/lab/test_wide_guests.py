@@ -259,6 +259,20 @@ class TestLasting:
         assert xl.domains(stock) == ["g1"] * runs
         assert len(xl.settled(stock).by("vcpu")) == vcpus * runs
 
+    @pytest.mark.slow
+    def test_a_migration_that_is_refused_after_the_last_record_leaves_the_guest_running(self, host):
+        """As when stock Xen refuses the APIC IDs. This receiver reads the stream, and exits."""
+        xl.create(host, 1, **WIDE | {"vcpus": 6}, node_affinity="1-2")
+        before = xl.domid(host, "g1")
+        greeting = "xl migration receiver ready, send binary domain data."
+        receiver = f"echo {greeting}; timeout 8 cat >/dev/null; :"
+
+        result = host.attempt(xl.migrate_command("g1", receiver))
+
+        assert (result.status, "resuming at sender" in result.err) == (1, True)
+        assert (xl.domid(host, "g1"), xl.pnodes(host, "g1")) == (before, [1, 2])
+        assert sorted(xl.settled(host).by("vcpu")) == list(range(6))
+
     def test_a_damaged_topology_is_refused(self, host):
         """The magic, two of the counts, a range's virtual node, and a vCPU's."""
         xl.create(host, 1, **WIDE | {"memory": 8})

@@ -105,6 +105,23 @@ def test_a_light_guest_on_a_full_host_scatters_no_busy_one(sched):
     assert sum(shares) / len(shares) > 0.94, shares
 
 
+def test_a_dom0_that_has_gone_quiet_gives_up_its_room_though_it_still_wakes(sched):
+    guests = (6, 4, 3, 2, 1)
+    for seed in range(1, 6):
+        script = Script("patched", ONE, sched, seed=seed)
+        script.create(0)
+        script.create(HOG, burst_us=100, sleep_us=1000, io_us=3000)
+        script.create(50, burst_us=50, sleep_us=50_000, io_us=50)
+        for guest, vcpus in enumerate(guests, 1):
+            script.create(guest, [0], vcpus, burst_us=12_000, sleep_us=4000)
+        script.run(3000)
+        script.do("pause", HOG)
+        script.run(1000)
+        script.measure(1000)
+
+        assert least_share(script.play()[0], ONE, guests) > 0.9
+
+
 def test_cores_that_are_kept_for_dom0_are_no_room_for_a_guest(sched):
     load = Load(ONE, [Guest((0,), vcpus) for vcpus in (2, 4, 4, 4)], dom0_threads=2)
     script = loads.start(load, sched, "ours", seed=1)

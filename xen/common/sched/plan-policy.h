@@ -90,11 +90,11 @@ struct plan_unit {
     /* Private to the policy. */
     struct plan_unit *next_visitor, *next_mate, *next_party;
     plan_samples_t awake;
-    uint32_t mean_run, mean_sleep, sleepless;
+    uint32_t mean_run, mean_sleep, sleepless, quiet_ms;
     int32_t run, demand, share, load, lag, size;
     uint32_t lagged_weight;
     bool hungry;                /* It wants more than its fair share. */
-    bool resting;               /* It has slept for long, so needs no cache. */
+    bool resting;               /* It has gone quiet, so needs no cache. */
 };
 
 /* The samples in which a node's units fill some CPUs, and overfill them. */

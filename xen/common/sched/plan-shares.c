@@ -27,7 +27,11 @@
 #define STEADY_PERIODS 8
 #define STOPPED_MS     20
 
-/* After a sleep of this length, others may have the room in its cache. */
+/*
+ * Once a unit has been awake for no more than a quarter of its mean for this
+ * long, others may have the room in its cache.  An unbroken sleep is too much
+ * to ask: a guest's timers still wake it.
+ */
 #define RESTING_MS 400
 
 /* Keeps rounding errors small beside the share of a unit that hardly runs. */
@@ -61,7 +65,11 @@ void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
     int32_t sleep = PLAN_ONE - run - wait;
 
     u->awake = awake ? u->awake | now : u->awake & ~now;
-    u->resting = asleep_ms >= RESTING_MS;
+    if ( (uint32_t)(run + wait) * 4 * MEAN_PERIODS > u->mean_run )
+        u->quiet_ms = 0;
+    else if ( u->quiet_ms < RESTING_MS )
+        u->quiet_ms += PLAN_PERIOD_MS;
+    u->resting = u->quiet_ms >= RESTING_MS || asleep_ms >= RESTING_MS;
     u->run = run;
     u->mean_run += run - u->mean_run / MEAN_PERIODS;
     u->mean_sleep += sleep - u->mean_sleep / MEAN_PERIODS;
