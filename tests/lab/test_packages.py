@@ -28,6 +28,7 @@ def test_the_balancer_and_the_timer_under_systemd(lab):
         return host.attempt(f"systemctl show --value -p {key} xen-numa-balance").out.strip()
 
     xl.wait_for("systemd", lambda: shown("LoadState") == "loaded")
+    assert shown("ActiveState") == "inactive"
     xl.create(host, 1, "burst=1 sleep=200", node_affinity=1, vcpus=1)
     host.run(f"xl node-affinity g1 0; mkdir -p {metrics}")
     host.run("echo 'interval = 1; dry_run = 1' >/etc/xen/numa-balance.conf")
