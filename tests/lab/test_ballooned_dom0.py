@@ -284,7 +284,7 @@ def test_dom0_does_not_grow_back_onto_a_closed_node(host):
 
 
 @pytest.mark.slow
-def test_a_wide_guest_gets_the_nodes_that_were_predicted_however_long_dom0_takes(lab):
+def test_a_wide_guest_gets_the_nodes_that_were_predicted(lab):
     host = lab(SHAPES["sub-numa"].with_memory(*[2048] * 4), ballooned=True, reuse=False)
     predicted = json.loads(xl.place(host, "-j", memory=2600, vcpus=4))["nodes"]
 
