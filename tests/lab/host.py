@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from socket import AF_UNIX, socket, socketpair
@@ -131,6 +131,19 @@ class Host:
 
 @contextmanager
 def boot(machine: Machine) -> Iterator[Host]:
+    """Tries once more if QEMU fails this assertion of its own while dom0 probes the PCI devices."""
+    with ExitStack() as stack:
+        try:
+            host = stack.enter_context(_boot(machine))
+        except HostDown as error:
+            if "iotlb_to_section: Assertion" not in str(error):
+                raise
+            host = stack.enter_context(_boot(machine))
+        yield host
+
+
+@contextmanager
+def _boot(machine: Machine) -> Iterator[Host]:
     ours, theirs = socketpair()
     with ours, theirs, tempfile.TemporaryDirectory(prefix="xen-lab-") as name:
         folder = Path(name)

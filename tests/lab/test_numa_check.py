@@ -186,6 +186,9 @@ def test_a_guest_that_has_outgrown_its_node(lab):
     assert (finding["cause"], finding["remedy"]) == ("outgrown", [])
     assert re.search(r'6 vcpus online, .* have 4 CPUs.* vnuma="none"', finding["text"])
     assert [entry["text"] for entry in log if entry["event"] == "finding"] == [finding["text"]]
+    # While it runs, it also crowds its node.
+    host.run("xl pause g1")
+    assert causes(host) == [("g1", "outgrown")]
     host.run("xl numa-drain 0")
     assert causes(host) == []
 

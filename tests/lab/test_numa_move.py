@@ -207,8 +207,10 @@ def test_progress_is_for_a_terminal(host):
     xl.create(host, 1, flags="-p", node_affinity=1)
 
     assert "Moving memory" not in host.attempt("xl numa-move g1 2").err
-    # dom0's standard output is a serial port.
-    assert "Moving memory" in host.run("xl numa-move g1 1 2>&1")
+    # dom0's console is a terminal, and goes to Xen's log.
+    before = len(host.log)
+    host.run("xl numa-move g1 1 2>/dev/hvc0; echo >/dev/hvc0")
+    xl.wait_for("the progress", lambda: "Moving memory" in host.log[before:], timeout=10)
 
 
 def test_a_dry_run_and_json(host):

@@ -219,7 +219,7 @@ def test_adding_to_the_node_affinity(lab, first, added, outcome):
 
 
 @pytest.mark.parametrize(
-    ("key", "value"), [("memory", "4G"), ("memory", None), ("maxmem", -1), ("vcpus", "two")]
+    ("key", "value"), [("memory", "4G"), ("memory", None), ("maxmem", 0), ("vcpus", "two")]
 )
 def test_numa_place_names_a_key_that_lacks_a_number(lab, key, value):
     result = lab().attempt(xl.place_command(**{key: value}))
