@@ -225,3 +225,10 @@ def test_numa_place_names_a_key_that_lacks_a_number(lab, key, value):
     result = lab().attempt(xl.place_command(**{key: value}))
 
     assert (result.status, result.out, f": {key} must be" in result.err) == (1, "", True)
+
+
+def test_numa_place_gives_the_line_of_a_negative_number(lab):
+    result = lab().attempt(xl.place_command(maxmem=-1))
+
+    assert (result.status, result.out) == (1, "")
+    assert "guest.cfg:7: config parsing error near `-1'" in result.err

@@ -105,10 +105,10 @@ def test_a_light_guest_on_a_full_host_scatters_no_busy_one(sched):
     assert sum(shares) / len(shares) > 0.94, shares
 
 
-def test_a_dom0_that_has_gone_quiet_gives_up_its_room_though_it_still_wakes(sched):
+def test_a_dom0_that_has_gone_quiet_gives_up_its_room_though_it_still_wakes(flavour, sched):
     guests = (6, 4, 3, 2, 1)
     for seed in range(1, 6):
-        script = Script("patched", ONE, sched, seed=seed)
+        script = Script(flavour, ONE, sched, seed=seed)
         script.create(0)
         script.create(HOG, burst_us=100, sleep_us=1000, io_us=3000)
         script.create(50, burst_us=50, sleep_us=50_000, io_us=50)
