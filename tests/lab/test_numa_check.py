@@ -147,6 +147,19 @@ def test_a_spilled_guest_gets_a_remedy_once_there_is_room(lab):
     assert_mended(host)
 
 
+def test_named_guests_are_not_promised_the_same_room(lab):
+    host = lab()
+    for guest in (1, 2):
+        xl.create(host, guest, flags="-p", memory=64, node_affinity=0)
+        host.run(f"xl node-affinity g{guest} 1 2>&1")
+    xl.fill(host, 30, 100)
+
+    findings = found(host, "g2", "g1")
+
+    assert [f"xl numa-move {f['domid']} 1" in f["remedy"] for f in findings] == [True, False]
+    assert found(host, "g2", "g1", "g2") == findings
+
+
 def test_after_a_split_into_cpupools_nothing_is_copied(pools):
     host = pools
     start_on(host, 1)

@@ -30,6 +30,11 @@ LOADS = {
     "phases-of-100": Load(SMT, spread(12, replace(BUSY, phases=Phases(100, 300)))),
     "no-home": Load(SMT, [Guest((), 16)]),
     "high-weight": Load(TWO, [Guest((0,), 6, 2048)] + [replace(BUSY, weight=64)] * 6),
+    "high-weight-phases": Load(
+        TWO,
+        [Guest((0,), 8, 2048, phases=Phases(50, 150)), Guest((0,), 6, 2048)]
+        + [Guest((1,), 4, 64)] * 6,
+    ),
     "pinned-dom0": Load(SMT, spread(6, NETWORK) + spread(4, BUSY), dom0_threads=4),
     "desktops": Load(
         SMT.with_cpus(64),

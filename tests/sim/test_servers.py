@@ -1,9 +1,11 @@
 """Teams, phases and weights in the simulator, and what the planner costs an idle host."""
 
+from itertools import product
+
 import pytest
 
 from tests.common.shapes import SHAPES
-from tests.sim import large, loads, servers
+from tests.sim import large, loads, random_hosts, servers
 from tests.sim.optimum import optimum
 from tests.sim.script import MODEL, Script
 
@@ -44,6 +46,27 @@ def test_a_node_that_is_busy_in_turn_uses_the_other(sched, flavour):
 
 def test_a_guest_of_high_weight_keeps_its_home(sched, flavour):
     assert play("high-weight", sched, flavour).work_of[0] > 5.95
+
+
+def test_guests_of_high_weight_get_room_to_be_busy_together(sched, flavour):
+    in_phases, busy = play("high-weight-phases", sched, flavour).work_of[:2]
+
+    assert in_phases > 1.3
+    assert busy > 5.8
+
+
+def test_on_credit_guests_of_high_weight_that_meet_by_chance_lose_nothing():
+    """These hosts are overloaded, and their guests have weights of 64 and 2048."""
+
+    def work(mode):
+        total = 0
+        for seed, again in product((1190, 1829, 3269, 3278), range(3)):
+            guests = random_hosts.host(random_hosts.NODES, seed).guests
+            played = random_hosts.play(random_hosts.NODES, seed, "credit", mode, MODEL, again)
+            total += sum(w for g, w in zip(guests, played.work_of, strict=True) if g.weight > 64)
+        return total
+
+    assert work("ours") > 0.96 * work("stock")
 
 
 def test_a_pool_without_homes_is_planned_too(sched, flavour):

@@ -39,7 +39,8 @@ int main_numa_check(int argc, char **argv)
     };
     libxl_numa_findings list;
     bool json = false, found;
-    int opt, i, rc = 0;
+    uint32_t *domids;
+    int opt, i, rc;
 
     SWITCH_FOREACH_OPT(opt, "j", opts, "numa-check", 0) {
     case 'j':
@@ -47,11 +48,13 @@ int main_numa_check(int argc, char **argv)
         break;
     }
 
+    domids = xcalloc(argc, sizeof(*domids));
+    for (i = optind; i < argc; i++)
+        domids[i - optind] = require_domain(argv[i]);
+
     libxl_numa_findings_init(&list);
-    if (optind == argc)
-        rc = libxl_numa_check(ctx, INVALID_DOMID, false, &list);
-    for (i = optind; i < argc && !rc; i++)
-        rc = libxl_numa_check(ctx, require_domain(argv[i]), false, &list);
+    rc = libxl_numa_check(ctx, domids, argc - optind, false, &list);
+    free(domids);
 
     found = list.num_findings;
     if (rc)

@@ -310,7 +310,7 @@ int main_numa_list(int argc, char **argv)
         return EXIT_FAILURE;
 
     libxl_numa_findings_init(&findings);
-    if (format == 'p' && libxl_numa_check(ctx, INVALID_DOMID, false, &findings))
+    if (format == 'p' && libxl_numa_check(ctx, NULL, 0, false, &findings))
         return EXIT_FAILURE;
 
     if (format == 'j')

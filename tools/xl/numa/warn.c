@@ -10,11 +10,17 @@ static libxl_numa_findings noted;
 static uint32_t noted_domid;
 static bool has_noted;
 
+static int check(libxl_numa_findings *findings_r)
+{
+    return libxl_numa_check(ctx, &noted_domid, noted_domid != INVALID_DOMID,
+                            true, findings_r);
+}
+
 void note_findings(uint32_t domid)
 {
     libxl_numa_findings_init(&noted);
     noted_domid = domid;
-    has_noted = !libxl_numa_check(ctx, domid, true, &noted);
+    has_noted = !check(&noted);
 }
 
 static uint32_t remote_before(uint32_t domid)
@@ -36,7 +42,7 @@ void warn_if_parted(void)
 
     libxl_numa_findings_init(&now);
     if (has_noted)
-        libxl_numa_check(ctx, noted_domid, true, &now);
+        check(&now);
 
     for (f = now.findings; f < now.findings + now.num_findings; f++) {
         if (f->remote >= remote_before(f->domid) + LEAST_LOSS)

@@ -72,11 +72,15 @@ static bool has_waited(const struct sched_unit *unit, s_time_t now)
     return now - v->runstate.state_entry_time >= LONG;
 }
 
-/* May @cpu, which has nothing to run, take a unit waiting on another node? */
-bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu)
+/* May @cpu take a unit waiting on another node?  It is @idle, or has work. */
+bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu,
+                     bool idle)
 {
     const struct sched_node *n = sched_node(scheduler_of(unit),
                                             cpu_to_node(cpu));
+
+    if ( !idle )
+        return ACCESS_ONCE(unit->is_favoured) && has_waited(unit, NOW());
 
     return has_waited(unit, NOW()) ||
            is_open(n, PLAN_THREADS, !cpumask_test_cpu(cpu, &n->idle));

@@ -136,6 +136,9 @@ unsigned int plan_settle(struct planner_state *state, struct unit_plan *plan)
         effort++;
     }
 
+    if ( plan->unit->is_favoured != !!u->favoured )
+        ACCESS_ONCE(plan->unit->is_favoured) = u->favoured;
+
     state->needs_another |= u->demand > PLAN_ONE / 4 ||
                             unit_is_away_on(plan->unit, u->node);
 

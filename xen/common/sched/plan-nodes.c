@@ -11,6 +11,8 @@
  * which wake together, need room together, and guests that are busy in turn
  * need none for each other.  In an overloaded cpupool every node is full in
  * every sample.  There, fair shares beyond a node's threads count as lost too.
+ * So does the time for which favoured units wait for each other: those that
+ * want no more than their share, and outweigh some unit that does.
  *
  * A pass makes each move or exchange that lowers the total loss by a margin.
  * The total only falls, so in a steady load the moves end.
@@ -29,6 +31,12 @@
 
 /* A few samples may coincide by chance, and are no reason to leave. */
 #define CHANCE (3 * PLAN_SAMPLE)
+
+/*
+ * A favoured unit's waiting counts so many times.  Once would never pay for a
+ * move, which also overfills the other node until a hungry unit has left it.
+ */
+#define FAVOUR 4
 
 /* A pass may spend EFFORT_A_UNIT on each unit on average, and EFFORT_BASE. */
 #define EFFORT_BASE   64
@@ -100,22 +108,23 @@ static void count(struct plan_pool *p, const struct plan_unit *u, bool add)
 
     n->load += add ? u->load : -u->load;
     plan_count(n->awake, u->awake, add);
+    plan_count(n->favoured, u->favoured, add);
 }
 
-/* Compare the number of awake units on @n with @cpus, in all samples. */
+/* Compare the number of units in @awake with @cpus, in all samples. */
 static struct plan_crowd crowd(const struct plan_pool *p,
-                               const struct plan_node *n, uint32_t cpus)
+                               const plan_samples_t *awake, uint32_t cpus)
 {
     struct plan_crowd c = { .full = ~0ULL };
     unsigned int bit;
 
     for ( bit = 0; (p->nr_units | cpus) >> bit; bit++ )
         if ( (cpus >> bit) & 1 )
-            c = (struct plan_crowd){ c.full & n->awake[bit],
-                                     c.over & n->awake[bit] };
+            c = (struct plan_crowd){ c.full & awake[bit],
+                                     c.over & awake[bit] };
         else
-            c = (struct plan_crowd){ c.full | n->awake[bit],
-                                     c.over | n->awake[bit] };
+            c = (struct plan_crowd){ c.full | awake[bit],
+                                     c.over | awake[bit] };
 
     return c;
 }
@@ -130,13 +139,17 @@ void plan_begin(struct plan_pool *p)
 
     p->sum = (struct plan_sums){ 0 };
     p->nr_units = p->rounds = 0;
+    p->least_weight = p->next_least_weight;
+    p->next_least_weight = ~0U;
 
     plan_for_each_node ( node, rest, p->nodes )
     {
         struct plan_node *n = &p->node[node];
 
         memset(n->awake, 0, sizeof(n->awake));
+        memset(n->favoured, 0, sizeof(n->favoured));
         n->load = 0;
+        n->has_favoured = false;
         n->visitors = NULL;
         n->turns = (struct plan_turns){ 0 };
         n->leaver_weight = n->next_leaver_weight;
@@ -149,6 +162,9 @@ void plan_add(struct plan_pool *p, struct plan_unit *u)
     struct plan_node *n = &p->node[u->node];
 
     u->move = PLAN_STAY;
+    u->favoured = p->overloaded && !u->hungry && u->weight > p->least_weight
+                  ? u->awake : 0;
+    n->has_favoured |= u->favoured && !u->pinned;
     /* A unit that no sample has seen awake still gains a little at home. */
     u->share = u->load = hweight64(u->awake) * PLAN_SAMPLE + PLAN_SAMPLE / 16;
     count(p, u, true);
@@ -161,6 +177,8 @@ void plan_add(struct plan_pool *p, struct plan_unit *u)
     {
         p->sum.hungry_run += u->run;
         p->sum.hungry_weight += u->weight;
+        if ( u->weight < p->next_least_weight )
+            p->next_least_weight = u->weight;
     }
 
     /* A visitor may leave, and its home is not just this node. */
@@ -194,9 +212,12 @@ static void appraise(struct plan_pool *p, uint64_t nodes)
         for ( level = 0; level < PLAN_LEVELS; level++ )
         {
             if ( plan_has_node(nodes, node) )
-                n->crowd[level] = crowd(p, n, n->size[level]);
+                n->crowd[level] = crowd(p, n->awake, n->size[level]);
             p->room[level] |= ~n->crowd[level].full;
         }
+
+        if ( plan_has_node(nodes, node) )
+            n->favoured_crowd = crowd(p, n->favoured, n->size[PLAN_THREADS]);
 
         p->has_room |= overload(n) < 0;
     }
@@ -257,6 +278,10 @@ static int32_t added_cost(const struct plan_pool *p, unsigned int node,
         int32_t after = before + in->load - out->load;
 
         cost += (after > 0 ? after : 0) - (before > 0 ? before : 0);
+        if ( in->favoured | out->favoured )
+            cost += FAVOUR * added_excess(&n->favoured_crowd,
+                                          in->favoured & ~out->favoured,
+                                          out->favoured & ~in->favoured);
     }
 
     return cost;
@@ -389,6 +414,7 @@ static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
         party.share += v->share;
         party.load += v->load;
         party.awake |= v->awake;
+        party.favoured |= v->favoured;
         party_gain += gain;
 
         if ( members > 1 && exchange_pays(p, u, &party, own_gain + party_gain) )
@@ -461,7 +487,9 @@ static bool is_crowded(const struct plan_pool *p, const struct plan_unit *u)
          overload(n) > times(MARGIN_FURTHER, u->share) )
         return true;
 
-    return hweight64(u->awake & better) * PLAN_SAMPLE > CHANCE;
+    return hweight64((u->awake & better) |
+                     (u->favoured & n->favoured_crowd.over)) * PLAN_SAMPLE >
+           CHANCE;
 }
 
 /*

@@ -302,6 +302,8 @@ static void publish(struct sched_planner *planner)
 
         if ( to->short_of_cores != from->short_of_cores )
             ACCESS_ONCE(to->short_of_cores) = from->short_of_cores;
+        if ( to->has_favoured != from->has_favoured )
+            ACCESS_ONCE(to->has_favoured) = from->has_favoured;
 
         if ( !~from->crowd[PLAN_THREADS].full && !atomic_read(&to->nr_idle) )
             with_room &= ~(1UL << node);

@@ -90,6 +90,7 @@ struct plan_unit {
     /* Private to the policy. */
     struct plan_unit *next_visitor, *next_mate, *next_party;
     plan_samples_t awake;
+    plan_samples_t favoured;    /* The same, if it is favoured; or none. */
     uint32_t mean_run, mean_sleep, sleepless, quiet_ms;
     int32_t run, demand, share, load, lag, size;
     uint32_t lagged_weight;
@@ -162,12 +163,17 @@ struct plan_node {
     struct plan_crowd crowd[PLAN_LEVELS];
     uint16_t least_idle[PLAN_LEVELS];
 
+    /* Set by plan_add().  See plan-nodes.c for which units are favoured. */
+    bool has_favoured;
+
     /* Set by plan_end_grouping().  No cache has a core to spare. */
     bool short_of_cores;
 
     /* Private to the policy. */
     uint16_t loss[PLAN_NODES];  /* By running there, with memory here. */
     plan_samples_t awake[32];   /* How many units are: a word for each bit. */
+    plan_samples_t favoured[32];        /* The same, of the favoured units. */
+    struct plan_crowd favoured_crowd;   /* Those against the threads. */
     int32_t load;
     uint32_t leaver_weight, next_leaver_weight;     /* See may_leave(). */
     struct plan_unit *visitors;
@@ -193,6 +199,7 @@ struct plan_pool {
     int32_t core_price, moves_left, effort_left;
     plan_samples_t room[PLAN_LEVELS];   /* When some node is not full. */
     uint64_t level;
+    uint32_t least_weight, next_least_weight;   /* Of the hungry units. */
     bool overloaded, has_room;  /* Some node has less load than threads. */
     struct plan_sums {
         int64_t demand, hungry_run, hungry_weight;

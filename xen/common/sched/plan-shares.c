@@ -54,6 +54,17 @@
 /* Each step is exact unless a unit crosses from hungry to satisfied. */
 #define LEVEL_STEPS 4
 
+static void observe_rest(struct plan_unit *u, uint32_t wanted,
+                         uint32_t asleep_ms)
+{
+    if ( wanted * 4 * MEAN_PERIODS > u->mean_run )
+        u->quiet_ms = 0;
+    else if ( u->quiet_ms < RESTING_MS )
+        u->quiet_ms += PLAN_PERIOD_MS;
+
+    u->resting = u->quiet_ms >= RESTING_MS || asleep_ms >= RESTING_MS;
+}
+
 /*
  * In the last period @u has run for @run of the time, and waited for a CPU for
  * @wait.  It has now been asleep for @asleep_ms, and wants a CPU if @awake.
@@ -65,11 +76,8 @@ void plan_observe(const struct plan_pool *p, struct plan_unit *u, int32_t run,
     int32_t sleep = PLAN_ONE - run - wait;
 
     u->awake = awake ? u->awake | now : u->awake & ~now;
-    if ( (uint32_t)(run + wait) * 4 * MEAN_PERIODS > u->mean_run )
-        u->quiet_ms = 0;
-    else if ( u->quiet_ms < RESTING_MS )
-        u->quiet_ms += PLAN_PERIOD_MS;
-    u->resting = u->quiet_ms >= RESTING_MS || asleep_ms >= RESTING_MS;
+    if ( p->node[u->node].caches )
+        observe_rest(u, run + wait, asleep_ms);
     u->run = run;
     u->mean_run += run - u->mean_run / MEAN_PERIODS;
     u->mean_sleep += sleep - u->mean_sleep / MEAN_PERIODS;

@@ -21,6 +21,7 @@ struct sched_node {
     uint8_t by_distance[MAX_NUMNODES];  /* The pool's nodes, nearest first. */
     uint16_t least_idle[PLAN_LEVELS];   /* As in struct plan_node. */
     bool short_of_cores;                /* Likewise. */
+    bool has_favoured;                  /* Likewise. */
 
     /* Its idle CPUs that nobody has taken.  See sched_set_idle(). */
     atomic_t nr_idle __cacheline_aligned;
@@ -220,7 +221,8 @@ void sched_plan_assign(struct sched_unit *unit, unsigned int node,
                        unsigned int cache);
 
 /* plan-idle.c */
-bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu);
+bool sched_may_cross(const struct sched_unit *unit, unsigned int cpu,
+                     bool idle);
 bool sched_has_idle_core(const struct sched_unit *unit, unsigned int node);
 unsigned int sched_cpu_on(const struct sched_unit *unit, unsigned int node);
 unsigned int sched_cpu_for(const struct sched_unit *unit, bool waking);

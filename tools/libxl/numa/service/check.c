@@ -211,20 +211,33 @@ static void check_devices(libxl__gc *gc, check *c, const numa_guest *g)
     libxl_device_pci_list_free(list, nr);
 }
 
+static bool is_among(uint32_t domid, const uint32_t *domids, int nr)
+{
+    while (nr && domids[nr - 1] != domid)
+        nr--;
+
+    return nr;
+}
+
 /* In a list of all, one that cannot be read must not hide the others. */
 static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
-                       uint32_t domid, numa_guest ***guests_r, int *nr_r)
+                       const uint32_t *domids, int nr,
+                       numa_guest ***guests_r, int *nr_r)
 {
     libxl_dominfo *list = NULL;
-    int i, nr = 1, rc = 0;
     numa_guest *g;
+    int i, rc = 0;
 
-    if (domid == INVALID_DOMID && !(list = libxl_list_domain(CTX, &nr)))
+    if (!nr && !(list = libxl_list_domain(CTX, &nr)))
         return ERROR_FAIL;
 
     GCNEW_ARRAY(*guests_r, nr);
     for (*nr_r = i = 0; i < nr && !rc; i++) {
-        rc = libxl__numa_read_guest(gc, host, list ? list[i].domid : domid, &g);
+        if (!list && is_among(domids[i], domids, i))
+            continue;
+
+        rc = libxl__numa_read_guest(gc, host, list ? list[i].domid : domids[i],
+                                    &g);
         if (rc && list)
             rc = 0;
         else if (!rc && libxl__numa_is_checked(g))
@@ -236,8 +249,8 @@ static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
     return rc;
 }
 
-int libxl_numa_check(libxl_ctx *ctx, uint32_t domid, bool quick,
-                     libxl_numa_findings *findings_r)
+int libxl_numa_check(libxl_ctx *ctx, const uint32_t *domids, int nr_domids,
+                     bool quick, libxl_numa_findings *findings_r)
 {
     GC_INIT(ctx);
     check c = { .list = findings_r };
@@ -250,10 +263,10 @@ int libxl_numa_check(libxl_ctx *ctx, uint32_t domid, bool quick,
     rc = libxl__numa_read_host(gc, &c.host);
     if (!rc && !c.host->has_figures)
         rc = ERROR_NI;
-    if (!rc && domid == INVALID_DOMID && !quick)
+    if (!rc && !nr_domids && !quick)
         rc = check_host(gc, &c);
     if (!rc)
-        rc = read_guests(gc, c.host, domid, &guests, &nr);
+        rc = read_guests(gc, c.host, domids, nr_domids, &guests, &nr);
     if (rc) goto out;
 
     GCNEW_ARRAY(causes, nr + 1);
