@@ -42,9 +42,9 @@ def test_each_guest_gets_a_cache(lab, sched, load):
 
 
 @pytest.mark.slow
-def test_credit_does_not_steal_back_busy_vcpus_that_are_being_exchanged(lab):
-    """It is a race, which one try in three lost."""
-    host = lab(EPYC, sched="credit")
+def test_no_pcpu_takes_back_a_busy_vcpu_that_is_being_exchanged(lab, sched):
+    """It is a race, so this tries often."""
+    host = lab(EPYC, sched=sched)
     guests = range(1, 5)
     for guest in guests:
         xl.create(host, guest)

@@ -134,6 +134,13 @@ static inline bool unit_is_outside_cache(const struct sched_unit *unit,
            unit->planned_cache != cpu_to_cache(cpu);
 }
 
+static inline bool unit_is_inside_cache(const struct sched_unit *unit,
+                                        unsigned int cpu)
+{
+    return unit->planned_cache != PLAN_NO_CACHE &&
+           unit->planned_cache == cpu_to_cache(cpu);
+}
+
 /* The CPU to which the unit is being sent, or NR_CPUS. */
 static inline unsigned int unit_target(const struct sched_unit *unit)
 {
@@ -189,6 +196,7 @@ void sched_plan_free_unit(struct sched_unit *unit);
 #define unit_target(unit)           ((void)(unit), NR_CPUS)
 #define sched_plan_holds(unit, to)  ((void)(unit), false)
 #define unit_is_outside_cache(unit, cpu) ((void)(unit), false)
+#define unit_is_inside_cache(unit, cpu)  ((void)(unit), false)
 
 static inline unsigned int unit_drop_target(struct sched_unit *unit)
 {
