@@ -147,6 +147,16 @@ def test_a_spilled_guest_gets_a_remedy_once_there_is_room(lab):
     assert_mended(host)
 
 
+def test_a_named_guest_that_cannot_be_checked_gets_no_all_clear(host):
+    xl.create(host, 1, flags="-p")
+    host.run("rm /var/lib/xen/userdata-d.$(xl domid g1).*.libxl-json")
+
+    result = host.attempt("xl numa-check g1")
+
+    assert (result.status, result.out, "stored configuration" in result.err) == (1, "", True)
+    assert causes(host) == []
+
+
 def test_named_guests_are_not_promised_the_same_room(lab):
     host = lab()
     for guest in (1, 2):

@@ -67,9 +67,14 @@ static bool is_open(const struct sched_node *n, enum plan_level level,
 
 static bool has_waited(const struct sched_unit *unit, s_time_t now)
 {
-    const struct vcpu *v = unit->vcpu_list;
+    const struct vcpu *v;
 
-    return now - v->runstate.state_entry_time >= LONG;
+    for_each_sched_unit_vcpu ( unit, v )
+        if ( v->runstate.state == RUNSTATE_runnable &&
+             now - v->runstate.state_entry_time >= LONG )
+            return true;
+
+    return false;
 }
 
 /* May @cpu take a unit waiting on another node?  It is @idle, or has work. */

@@ -12,7 +12,7 @@
  * need none for each other.  In an overloaded cpupool every node is full in
  * every sample.  There, fair shares beyond a node's threads count as lost too.
  * So does the time for which favoured units wait for each other: those that
- * want no more than their share, and outweigh some unit that does.
+ * want no more than their share, and outweigh some unit that wants more.
  *
  * A pass makes each move or exchange that lowers the total loss by a margin.
  * The total only falls, so in a steady load the moves end.
@@ -164,7 +164,7 @@ void plan_add(struct plan_pool *p, struct plan_unit *u)
     u->move = PLAN_STAY;
     u->favoured = p->overloaded && !u->hungry && u->weight > p->least_weight
                   ? u->awake : 0;
-    n->has_favoured |= u->favoured && !u->pinned;
+    n->has_favoured |= u->favoured != 0;
     /* A unit that no sample has seen awake still gains a little at home. */
     u->share = u->load = hweight64(u->awake) * PLAN_SAMPLE + PLAN_SAMPLE / 16;
     count(p, u, true);
@@ -407,7 +407,8 @@ static bool try_exchange_on(struct plan_pool *p, struct plan_unit *u,
         }
 
         if ( slower >= 0 || members == PARTY_SIZE || !p->overloaded ||
-             party.share + v->share / 2 > u->share )
+             party.share + v->share / 2 > u->share ||
+             (party.favoured & v->favoured) )
             continue;
 
         member[members++] = v;

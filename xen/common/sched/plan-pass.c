@@ -240,6 +240,8 @@ static void observe(const struct scheduler *ops, struct sched_unit *unit,
     {
         if ( plan )
             plan->active = false;
+        if ( unit->is_favoured )
+            ACCESS_ONCE(unit->is_favoured) = false;
         return;
     }
 

@@ -110,6 +110,7 @@ static void describe_node(struct planner_state *state, unsigned int node,
     }
 
     ACCESS_ONCE(state->nodes[node].near) = near;
+    ACCESS_ONCE(state->nodes[node].has_favoured) = false;
     memset(state->nodes[node].least_idle, 0, sizeof(n->least_idle));
 }
 

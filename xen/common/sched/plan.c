@@ -13,8 +13,9 @@
  *   a planned cache, together with the other units of its domain.
  * - A unit's cpu_soft_affinity is narrowed to its planned node and cache.  The
  *   scheduler works within each node as it would on a host with one.
- * - Between passes, a unit crosses to another node only to use an idle CPU: see
- *   plan-idle.c.  It returns at a later wake, or the planner fetches it.
+ * - Between passes, a unit crosses to another node only to use an idle CPU, or
+ *   if it is favoured: see plan-idle.c.  It returns at a later wake, or the
+ *   planner fetches it.
  *
  * A unit without a home is moved in the same way, but is never fetched back.
  *
@@ -32,8 +33,9 @@
  *   affinity.  It reads the runstate and the affinity without the lock, so a
  *   change at that moment can spoil one sample.  A wake forgets the target
  *   without the lock, so a migration may fall back on the scheduler's pick.
- * - A pass writes a unit's masks of caches, and is_heavy, without the runqueue
- *   lock.  They are hints, of a word each: a stale one costs a worse choice.
+ * - A pass writes a unit's masks of caches, is_heavy and is_favoured without
+ *   the runqueue lock.  They are hints, of a word each: a stale one costs a
+ *   worse choice.
  */
 
 #include <xen/preempt.h>

@@ -221,7 +221,7 @@ static bool is_among(uint32_t domid, const uint32_t *domids, int nr)
 
 /* In a list of all, one that cannot be read must not hide the others. */
 static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
-                       const uint32_t *domids, int nr,
+                       const uint32_t *domids, int nr, bool quick,
                        numa_guest ***guests_r, int *nr_r)
 {
     libxl_dominfo *list = NULL;
@@ -238,10 +238,14 @@ static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
 
         rc = libxl__numa_read_guest(gc, host, list ? list[i].domid : domids[i],
                                     &g);
-        if (rc && list)
+        if (rc && list) {
             rc = 0;
-        else if (!rc && libxl__numa_is_checked(g))
+        } else if (!rc && libxl__numa_is_checked(g)) {
             (*guests_r)[(*nr_r)++] = g;
+        } else if (!rc && !list && !quick && g->domid && g->config_rc) {
+            LOGD(ERROR, g->domid, "Cannot read its stored configuration");
+            rc = g->config_rc;
+        }
     }
 
     if (list)
@@ -266,7 +270,7 @@ int libxl_numa_check(libxl_ctx *ctx, const uint32_t *domids, int nr_domids,
     if (!rc && !nr_domids && !quick)
         rc = check_host(gc, &c);
     if (!rc)
-        rc = read_guests(gc, c.host, domids, nr_domids, &guests, &nr);
+        rc = read_guests(gc, c.host, domids, nr_domids, quick, &guests, &nr);
     if (rc) goto out;
 
     GCNEW_ARRAY(causes, nr + 1);
