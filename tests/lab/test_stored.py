@@ -66,10 +66,15 @@ def test_a_guest_that_the_balancer_must_leave(host):
 
 
 @pytest.mark.parametrize(
-    ("name", "pnodes"), [("vnuma-auto", [[1, 2], [2, 1]]), ("vnuma-by-hand", [[3, 2]])]
+    ("name", "pnodes"),
+    [
+        ("c173eb5/vnuma-auto", [[1, 2], [2, 1]]),
+        ("c173eb5/vnuma-by-hand", [[3, 2]]),
+        ("39625c4/vnuma-auto", [[1, 2], [2, 1]]),
+    ],
 )
 def test_a_guest_with_virtual_nodes(host, name, pnodes):
-    assert ("vnuma" in restore(host, f"c173eb5/{name}")) == (name == "vnuma-auto")
+    assert ("vnuma" in restore(host, name)) == name.endswith("auto")
 
     vnodes = xl.listed(host, "g1")["vnodes"]
     assert [vnode["vcpus"] for vnode in vnodes] == [[0, 1], [2, 3]]
