@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 from tests.common.shapes import SHAPES
-from tests.sim import large, loads, random_hosts, servers
+from tests.sim import large, loads, overhead, random_hosts, servers
 from tests.sim.optimum import optimum
 from tests.sim.script import MODEL, Script
 
@@ -55,7 +55,7 @@ def test_guests_of_high_weight_get_room_to_be_busy_together(sched, flavour):
     assert busy > 5.8
 
 
-def test_on_credit_guests_of_high_weight_that_meet_by_chance_lose_nothing():
+def test_on_credit_guests_of_high_weight_that_meet_by_chance_lose_little():
     """These hosts are overloaded, and their guests have weights of 64 and 2048."""
 
     def work(mode):
@@ -67,6 +67,26 @@ def test_on_credit_guests_of_high_weight_that_meet_by_chance_lose_nothing():
         return total
 
     assert work("ours") > 0.96 * work("stock")
+
+
+def test_on_credit_no_other_node_comes_for_pinned_vcpus_of_high_weight():
+    def remote_locks(weight):
+        script = Script("patched", SHAPES["two-socket"], "credit")
+        script.create(1, pinned=[0], vcpus=12)
+        script.do("weight", 1, weight, 0)
+        script.create(2, [1], vcpus=24)
+        script.run(3000)
+        script.measure(1000)
+        (report,) = script.play()
+        return report.remote_locks
+
+    assert remote_locks(2048) < 1.25 * remote_locks(256)
+
+
+def test_credit2_does_not_balance_runqueues_that_have_pcpus_to_spare():
+    light = overhead.scaled_case(256, "light")
+
+    assert overhead.instructions(light, "credit2", homes=True).ratio < 1.1
 
 
 def test_a_pool_without_homes_is_planned_too(sched, flavour):

@@ -10,7 +10,8 @@
  *
  * There is one rule for crossing nodes: a unit leaves its planned node only for
  * one that is open, or once it has waited for long.  The planner says how many
- * idle CPUs make a node open: see plan_appraise().
+ * idle CPUs make a node open: see plan_appraise().  Only a favoured unit may
+ * also cross to a CPU that is not idle: see sched_may_cross().
  *
  * Locking: the caller keeps the unit in its cpupool, and need hold no lock.  A
  * CPU is taken by clearing its bit in its node's mask of idle CPUs, so that no

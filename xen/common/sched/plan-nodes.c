@@ -162,8 +162,8 @@ void plan_add(struct plan_pool *p, struct plan_unit *u)
     struct plan_node *n = &p->node[u->node];
 
     u->move = PLAN_STAY;
-    u->favoured = p->overloaded && !u->hungry && u->weight > p->least_weight
-                  ? u->awake : 0;
+    u->favoured = p->overloaded && !u->hungry && !u->pinned &&
+                  u->weight > p->least_weight ? u->awake : 0;
     n->has_favoured |= u->favoured != 0;
     /* A unit that no sample has seen awake still gains a little at home. */
     u->share = u->load = hweight64(u->awake) * PLAN_SAMPLE + PLAN_SAMPLE / 16;

@@ -219,38 +219,52 @@ static bool is_among(uint32_t domid, const uint32_t *domids, int nr)
     return nr;
 }
 
-/* In a list of all, one that cannot be read must not hide the others. */
-static int read_guests(libxl__gc *gc, const libxl__numa_host *host,
-                       const uint32_t *domids, int nr, bool quick,
-                       numa_guest ***guests_r, int *nr_r)
+/* A guest that cannot be read must not hide the others. */
+static int read_all_guests(libxl__gc *gc, const libxl__numa_host *host,
+                           numa_guest ***guests_r, int *nr_r)
 {
-    libxl_dominfo *list = NULL;
+    libxl_dominfo *list;
     numa_guest *g;
-    int i, rc = 0;
+    int i, nr;
 
-    if (!nr && !(list = libxl_list_domain(CTX, &nr)))
-        return ERROR_FAIL;
+    list = libxl_list_domain(CTX, &nr);
+    if (!list) return ERROR_FAIL;
 
     GCNEW_ARRAY(*guests_r, nr);
-    for (*nr_r = i = 0; i < nr && !rc; i++) {
-        if (!list && is_among(domids[i], domids, i))
+    for (*nr_r = i = 0; i < nr; i++)
+        if (!libxl__numa_read_guest(gc, host, list[i].domid, &g) &&
+            libxl__numa_is_checked(g))
+            (*guests_r)[(*nr_r)++] = g;
+
+    libxl_dominfo_list_free(list, nr);
+    return 0;
+}
+
+/* A named guest that cannot be checked must not look healthy. */
+static int read_named_guests(libxl__gc *gc, const libxl__numa_host *host,
+                             const uint32_t *domids, int nr, bool quick,
+                             numa_guest ***guests_r, int *nr_r)
+{
+    numa_guest *g;
+    int i, rc;
+
+    GCNEW_ARRAY(*guests_r, nr);
+    for (*nr_r = i = 0; i < nr; i++) {
+        if (is_among(domids[i], domids, i))
             continue;
 
-        rc = libxl__numa_read_guest(gc, host, list ? list[i].domid : domids[i],
-                                    &g);
-        if (rc && list) {
-            rc = 0;
-        } else if (!rc && libxl__numa_is_checked(g)) {
+        rc = libxl__numa_read_guest(gc, host, domids[i], &g);
+        if (rc) return rc;
+
+        if (libxl__numa_is_checked(g)) {
             (*guests_r)[(*nr_r)++] = g;
-        } else if (!rc && !list && !quick && g->domid && g->config_rc) {
+        } else if (!quick && g->domid && g->config_rc) {
             LOGD(ERROR, g->domid, "Cannot read its stored configuration");
-            rc = g->config_rc;
+            return g->config_rc;
         }
     }
 
-    if (list)
-        libxl_dominfo_list_free(list, nr);
-    return rc;
+    return 0;
 }
 
 int libxl_numa_check(libxl_ctx *ctx, const uint32_t *domids, int nr_domids,
@@ -270,7 +284,9 @@ int libxl_numa_check(libxl_ctx *ctx, const uint32_t *domids, int nr_domids,
     if (!rc && !nr_domids && !quick)
         rc = check_host(gc, &c);
     if (!rc)
-        rc = read_guests(gc, c.host, domids, nr_domids, quick, &guests, &nr);
+        rc = nr_domids ? read_named_guests(gc, c.host, domids, nr_domids,
+                                           quick, &guests, &nr)
+                       : read_all_guests(gc, c.host, &guests, &nr);
     if (rc) goto out;
 
     GCNEW_ARRAY(causes, nr + 1);
