@@ -129,6 +129,19 @@ def test_all_dram_comes_before_cxl(lab, settings):
 
 
 @pytest.mark.slow
+def test_an_automatic_move_fills_dram_before_cxl(lab):
+    host = lab(CXL)
+    xl.create_automatic(host, [1], node=1, vcpus=1, memory=128)
+    xl.fill(host, 100)
+
+    host.run("xl numa-move g1 auto,^1")
+
+    assert xl.listed(host, "g1")["nodes"] == [0, 2]
+    assert xl.pages_by_node(host, "g1")[1] < 100
+    assert xl.free_mib(host)[0] < 15
+
+
+@pytest.mark.slow
 def test_a_device_on_another_socket_is_named(lab):
     host = lab("sub-numa", iommu=True, reuse=False)
     devices = [qemu.pci_device(node) for node in (1, 3)]

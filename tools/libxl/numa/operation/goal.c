@@ -126,8 +126,14 @@ static libxl_numa_reason set_goal(libxl__gc *gc, const libxl__numa_host *host,
 
     m->onto = ((nodes ?: g->whole.nodes) | libxl__numa_pnodes(&m->goal)) &
               host->present;
+
+    /* Xen would stripe over nodes without CPUs too, so they are added last. */
+    m->first_nodes = m->by_hand || g->topology || m->check.by_migration ||
+                     nodes == g->whole.nodes || !(nodes & ~host->with_cpus)
+                     ? 0 : nodes & host->with_cpus;
+
     /* Unless it was asked for, a more even spread is not worth a copy. */
-    m->even = numa_weight(nodes) > 1 && !g->topology &&
+    m->even = numa_weight(nodes) > 1 && !g->topology && !m->first_nodes &&
               (m->aim == NUMA_TO_NODES || nodes != g->whole.nodes);
     if (nodes && !m->by_hand)
         m->forbidden = nodes & ~host->closed;
