@@ -126,15 +126,13 @@ static libxl_numa_reason set_goal(libxl__gc *gc, const libxl__numa_host *host,
 
     m->onto = ((nodes ?: g->whole.nodes) | libxl__numa_pnodes(&m->goal)) &
               host->present;
-
-    /* Xen would stripe over nodes without CPUs too, so they are added last. */
-    m->first_nodes = m->by_hand || g->topology || m->check.by_migration ||
-                     nodes == g->whole.nodes || !(nodes & ~host->with_cpus)
-                     ? 0 : nodes & host->with_cpus;
-
-    /* Unless it was asked for, a more even spread is not worth a copy. */
-    m->even = numa_weight(nodes) > 1 && !g->topology && !m->first_nodes &&
-              (m->aim == NUMA_TO_NODES || nodes != g->whole.nodes);
+    /*
+     * Unless it was asked for, a more even spread is not worth a copy, and
+     * nodes without CPUs get only what the others cannot hold.
+     */
+    m->even = numa_weight(nodes) > 1 && !g->topology &&
+              (m->aim == NUMA_TO_NODES ||
+               (nodes != g->whole.nodes && !(nodes & ~host->with_cpus)));
     if (nodes && !m->by_hand)
         m->forbidden = nodes & ~host->closed;
 
@@ -198,6 +196,7 @@ uint64_t libxl__numa_demand(const numa_move *m, const numa_host *view,
                                      (m->even ? memkb_r[node] : 0));
     }
 
+    rest_kb = numa_take(&left, numa_with_cores(view, m->onto), rest_kb);
     rest_kb = numa_take(&left, m->onto, rest_kb);
     memkb_r[numa_first(m->onto)] += rest_kb;
     for (node = 0; node < NUMA_MAX_NODES; node++)

@@ -63,8 +63,6 @@ int libxl__numa_advance(libxl__gc *gc, const libxl__numa_host *host,
         next.pnodes[i] = m->goal.pnodes[i];
     next.nodes = libxl__numa_same_pnodes(&next, &m->goal)
                  ? m->goal.nodes : libxl__numa_pnodes(&next);
-    if (m->first_nodes && !m->has_chosen)
-        next.nodes = m->first_nodes;
 
     if (!m->undo.is_set ||
         m->report.moved_memkb >= m->undo.moved_kb + LEAST_MOVED_KB)

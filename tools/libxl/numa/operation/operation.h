@@ -120,7 +120,6 @@ typedef struct {
     numa_homes goal;
     numa_wishes wishes;
     uint64_t onto;              /* The nodes that memory may stay on. */
-    uint64_t first_nodes;       /* Those that are filled first, or 0. */
     uint64_t forbidden;         /* If one of these closes, the move ends. */
     uint64_t moving_kb;         /* The size of the parts that change nodes. */
     bool even;                  /* Each node is to have an even share. */
