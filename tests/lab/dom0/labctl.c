@@ -485,8 +485,8 @@ static int move(const long *arg, int nr)
 }
 
 /*
- * DOMID MOVES NODE NODE: back and forth at once.  Prints how many pages moved,
- * and the fewest that a move left on its target.
+ * DOMID MOVES NODE NODE: back and forth at once, in one pass each.  Prints how
+ * many pages moved, and the fewest that a move left on its target.
  */
 static int shuttle(const long *arg, int nr)
 {
@@ -503,19 +503,13 @@ static int shuttle(const long *arg, int nr)
         if ( xc_domain_node_setaffinity(xch, arg[0], nodes) )
             return 1;
 
-        /* As in libxl, a later pass takes a chunk that changed under one. */
-        for ( int pass = 0; pass < 4; pass++ )
-        {
-            for ( op.gfn = 0; op.gfn != XEN_NUMA_MOVE_DONE; moved += op.moved )
-                if ( xc_domain_numa_move(xch, arg[0], &op) )
-                    return 1;
-
-            if ( xc_domain_numa_stats(xch, arg[0], XEN_NUMA_SCOPE_PAGES, 0,
-                                      pages, 8) < 0 )
+        for ( ; op.gfn != XEN_NUMA_MOVE_DONE; moved += op.moved )
+            if ( xc_domain_numa_move(xch, arg[0], &op) )
                 return 1;
-            if ( pages[arg[3 - i % 2]] < 32 )
-                break;
-        }
+
+        if ( xc_domain_numa_stats(xch, arg[0], XEN_NUMA_SCOPE_PAGES, 0, pages,
+                                  8) < 0 )
+            return 1;
 
         if ( pages[arg[2 + i % 2]] < fewest )
             fewest = pages[arg[2 + i % 2]];

@@ -275,19 +275,20 @@ static int settle_entries(struct move *m)
     return 0;
 }
 
-/* Returns false, and changes nothing, if the chunk cannot be replaced now. */
-static bool replace_whole(struct move *m, struct page_info *new)
+/* Changes nothing on failure.  -EBUSY says that a page is gone or in use. */
+static int replace_whole(struct move *m, struct page_info *new)
 {
     unsigned int frozen = 0;
+    int rc;
 
     if ( m->plain == CHUNK_PAGES )
         while ( frozen < CHUNK_PAGES && freeze(m->page[frozen]) )
             frozen++;
 
     if ( frozen < CHUNK_PAGES )
-        m->op->in_use += m->away;
+        rc = -EBUSY;
     else if ( settle_entries(m) || unmap_entry(m, 0, CHUNK_ORDER) )
-        m->op->no_room += m->away;
+        rc = -ENOMEM;
     else
     {
         p2m_tlb_flush_sync(m->p2m);
@@ -295,31 +296,33 @@ static bool replace_whole(struct move *m, struct page_info *new)
         m->op->moved += m->away;
         m->op->moved_large += m->away;
 
-        return true;
+        return 0;
     }
 
     while ( frozen-- )
         thaw(m->page[frozen]);
 
-    return false;
+    return rc;
 }
 
 /*
  * Move the chunk into the 2MiB page @new, even if it is made of 4KiB pages now.
  * Frees @new on failure.
  */
-static void move_whole(struct move *m, struct page_info *new)
+static int move_whole(struct move *m, struct page_info *new)
 {
     s_time_t since;
-    bool replaced;
+    int rc;
 
-    replaced = lock_chunk(m, 0, CHUNK_PAGES, &since) && replace_whole(m, new);
+    rc = lock_chunk(m, 0, CHUNK_PAGES, &since) ? replace_whole(m, new) : -EBUSY;
     unlock_chunk(m, since);
 
-    if ( replaced )
+    if ( !rc )
         free_replaced(m, m->order < CHUNK_ORDER ? 0 : CHUNK_ORDER);
     else
         free_domheap_pages(new, CHUNK_ORDER);
+
+    return rc;
 }
 
 static bool may_move_singly(const struct move *m)
@@ -420,6 +423,7 @@ static void move_next_chunk(struct move *m)
 {
     unsigned int i, in_use = 0, movable = 0;
     struct page_info *new;
+    int rc;
 
     p2m_read_lock(m->p2m);
 
@@ -446,13 +450,20 @@ static void move_next_chunk(struct move *m)
 
     if ( m->plain == CHUNK_PAGES && !in_use && hap_has_2mb &&
          (new = alloc_at_home(m, CHUNK_ORDER)) )
-        move_whole(m, new);
-    else if ( may_move_singly(m) )
-        move_singly(m, movable);
-    else if ( in_use )
-        m->op->in_use += m->away;
+        rc = move_whole(m, new);
     else
-        m->op->no_room += m->away;
+        rc = in_use ? -EBUSY : -ENOMEM;
+
+    /* move_whole() fails if the guest has changed the chunk meanwhile. */
+    if ( rc && !m->op->obstacle )
+    {
+        if ( may_move_singly(m) )
+            move_singly(m, min(movable, m->away));
+        else if ( rc == -EBUSY )
+            m->op->in_use += m->away;
+        else
+            m->op->no_room += m->away;
+    }
 
     if ( m->op->obstacle )
         m->op->gfn = m->gfn;
