@@ -1,5 +1,7 @@
 """The scheduling policy, case by case, in the simulator."""
 
+import random
+
 import pytest
 
 from tests.common.cases import CASES
@@ -53,6 +55,21 @@ def test_two_strays_swap_back_on_a_full_host(setting, flavour):
         figures, _ = simulate(case, sched, mode, "scrambled", Host(options=options, seed=seed), 1)
 
         assert figures.local > 0.99, seed
+
+
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_samples_from_before_an_overload_keep_no_vcpu_from_home(sched, flavour):
+    """Guests that start one after another leave such samples for 2.5 s."""
+    for seed in range(1, 6):
+        script = Script(flavour, SHAPES["eight-node"], sched, seed=seed)
+        homes = dict(enumerate(random.Random(seed).sample([*range(8)] * 2, 16), 1))
+        for guest, node in homes.items():
+            script.create(guest, [node], 2, burst_us=12_000, sleep_us=4000)
+            script.run(60)
+
+        report = last(script, 500)
+
+        assert sum(report.ran_on(*each) for each in homes.items()) / 16 > 0.9, seed
 
 
 @pytest.mark.parametrize("sched", ["credit", "credit2"])

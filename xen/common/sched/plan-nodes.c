@@ -9,9 +9,10 @@
  *
  * The last two are measured in the samples.  So the vCPUs of a parallel guest,
  * which wake together, need room together, and guests that are busy in turn
- * need none for each other.  In an overloaded cpupool every node is full in
- * every sample.  There, fair shares beyond a node's threads count as lost too.
- * So does the time for which favoured units wait for each other: those that
+ * need none for each other.  In an overloaded cpupool every node is full, and
+ * samples from before the overload would only keep units from going home.
+ * There, the loss is instead the fair shares beyond a node's threads.
+ * The time for which favoured units wait for each other is lost too: those that
  * want no more than their share, and outweigh some unit that wants more.
  *
  * A pass makes each move or exchange that lowers the total loss by a margin.
@@ -266,23 +267,26 @@ static int32_t added_cost(const struct plan_pool *p, unsigned int node,
 {
     const struct plan_node *n = &p->node[node];
     plan_samples_t come = in->awake & ~out->awake, go = out->awake & ~in->awake;
-    int32_t cost = added_excess(&n->crowd[PLAN_THREADS], come, go);
-
-    if ( n->size[PLAN_CORES] < n->size[PLAN_THREADS] )
-        cost += times(added_excess(&n->crowd[PLAN_CORES], come, go),
-                      p->core_price);
+    int32_t cost;
 
     if ( p->overloaded )
     {
         int32_t before = overload(n);
         int32_t after = before + in->load - out->load;
 
-        cost += (after > 0 ? after : 0) - (before > 0 ? before : 0);
+        cost = (after > 0 ? after : 0) - (before > 0 ? before : 0);
         if ( in->favoured | out->favoured )
             cost += FAVOUR * added_excess(&n->favoured_crowd,
                                           in->favoured & ~out->favoured,
                                           out->favoured & ~in->favoured);
+
+        return cost;
     }
+
+    cost = added_excess(&n->crowd[PLAN_THREADS], come, go);
+    if ( n->size[PLAN_CORES] < n->size[PLAN_THREADS] )
+        cost += times(added_excess(&n->crowd[PLAN_CORES], come, go),
+                      p->core_price);
 
     return cost;
 }
@@ -481,16 +485,15 @@ static bool is_crowded(const struct plan_pool *p, const struct plan_unit *u)
     plan_samples_t better = 0;
     unsigned int level;
 
+    if ( p->overloaded )
+        return (p->has_room && overload(n) > times(MARGIN_FURTHER, u->share)) ||
+               hweight64(u->favoured & n->favoured_crowd.over) * PLAN_SAMPLE >
+               CHANCE;
+
     for ( level = 0; level < PLAN_LEVELS; level++ )
         better |= n->crowd[level].over & p->room[level];
 
-    if ( p->overloaded && p->has_room &&
-         overload(n) > times(MARGIN_FURTHER, u->share) )
-        return true;
-
-    return hweight64((u->awake & better) |
-                     (u->favoured & n->favoured_crowd.over)) * PLAN_SAMPLE >
-           CHANCE;
+    return hweight64(u->awake & better) * PLAN_SAMPLE > CHANCE;
 }
 
 /*
