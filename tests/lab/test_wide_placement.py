@@ -128,7 +128,31 @@ def test_all_dram_comes_before_cxl(lab, settings):
     assert max(xl.free_mib(host)[:2]) < 15
 
 
+def test_dram_comes_before_cxl_though_a_nearer_node_is_left_out(lab):
+    host = lab(CXL)
+    first, second, _ = xl.free_mib(host)
+
+    xl.create(host, 1, flags="-p", memory=first + 100, node_affinity="auto,^1", vnuma="none")
+
+    assert xl.pages_by_node(host, "g1")[2] / 256 == pytest.approx(110, abs=15)
+    assert xl.free_mib(host)[:2] == [pytest.approx(0, abs=15), pytest.approx(second, abs=5)]
+
+
 @pytest.mark.slow
+def test_a_move_keeps_2_mib_pages_if_one_node_with_cpus_has_some(lab):
+    host = lab("hbm")
+    xl.create(host, 2, flags="-p", node_affinity=0, memory=128)
+    xl.fill(host, 2)
+    host.run("id=$(xl domid g2); for n in $(seq 3 63); do labctl balloon $id $((n*512)) 256; done")
+    xl.create(host, 1, flags="-p", node_affinity=3, memory=32)
+    whole = xl.listed(host, "g1")["large_memkb"]
+
+    host.run("xl numa-move g1 0-2")
+
+    assert xl.listed(host, "g1")["large_memkb"] == whole > 0
+    assert xl.pages_by_node(host, "g1")[3] < 100
+
+
 def test_an_automatic_move_fills_dram_before_cxl(lab):
     host = lab(CXL)
     xl.create_automatic(host, [1], node=1, vcpus=1, memory=128)

@@ -196,6 +196,7 @@ static numa_homes homes_in_config(const libxl_domain_build_info *info,
     return homes;
 }
 
+/* Each part is taken from @left, a copy, so parts that share a pnode add up. */
 static uint64_t lack_of(numa_host left, const numa_guest *g,
                         const numa_homes *homes)
 {

@@ -5,28 +5,6 @@
 
 #include "numa-move-private.h"
 
-/* Of @nodes that can take a chunk, the one with least of @d's memory. */
-static nodeid_t least_used(const struct domain *d, const nodemask_t *nodes)
-{
-    unsigned long least = ULONG_MAX;
-    nodeid_t best = NUMA_NO_NODE;
-    unsigned int node;
-
-    for_each_online_node ( node )
-    {
-        unsigned long pages = ACCESS_ONCE(d->node_pages[node]);
-
-        if ( nodemask_test(node, nodes) && pages < least &&
-             avail_node_guest_pages(node, d) >= CHUNK_PAGES )
-        {
-            least = pages;
-            best = node;
-        }
-    }
-
-    return best;
-}
-
 /*
  * Aim at the node that has least of the domain's memory, and can take more.
  * While that is short of an even share, the nodes with more give up pages too.
@@ -34,37 +12,32 @@ static nodeid_t least_used(const struct domain *d, const nodemask_t *nodes)
 static void even_out(struct move *m)
 {
     const struct domain *d = m->d;
-    unsigned long share = 0;
+    unsigned long share = 0, least = ULONG_MAX;
     unsigned int node;
 
-    m->target = least_used(d, &m->home);
+    for_each_online_node ( node )
+    {
+        unsigned long pages = ACCESS_ONCE(d->node_pages[node]);
+
+        share += pages;
+        if ( nodemask_test(node, &m->home) && pages < least &&
+             avail_node_guest_pages(node, d) >= CHUNK_PAGES )
+        {
+            least = pages;
+            m->target = node;
+        }
+    }
+
     if ( m->target == NUMA_NO_NODE )
         return;
-
-    for_each_online_node ( node )
-        share += ACCESS_ONCE(d->node_pages[node]);
 
     nodes_and(m->home, m->home, node_online_map);
     share /= nodes_weight(m->home);
 
-    if ( ACCESS_ONCE(d->node_pages[m->target]) + CHUNK_PAGES / 2 < share )
+    if ( least + CHUNK_PAGES / 2 < share )
         for_each_online_node ( node )
             if ( ACCESS_ONCE(d->node_pages[node]) > share + CHUNK_PAGES / 2 )
                 node_clear(node, m->home);
-}
-
-/* Nodes without CPUs, such as CXL memory, are slow.  Fill the others first. */
-static void prefer_nodes_with_cpus(struct move *m)
-{
-    nodemask_t with_cpus = m->home;
-    unsigned int node;
-
-    for_each_online_node ( node )
-        if ( cpumask_empty(&node_to_cpumask(node)) )
-            node_clear(node, with_cpus);
-
-    if ( !nodes_equal(with_cpus, m->home) )
-        m->target = least_used(m->d, &with_cpus);
 }
 
 void numa_move_aim(struct move *m, unsigned long gfn)
@@ -76,8 +49,36 @@ void numa_move_aim(struct move *m, unsigned long gfn)
     m->home = m->d->node_affinity;
     if ( m->op->flags & XEN_NUMA_MOVE_EVEN )
         even_out(m);
-    else
-        prefer_nodes_with_cpus(m);
+}
+
+struct page_info *numa_move_alloc(const struct move *m, unsigned int order)
+{
+    struct domain *d = m->d;
+    nodemask_t untried = m->home;
+    unsigned int node = d->last_alloc_node;
+    bool has_room = false;
+
+    if ( m->target != NUMA_NO_NODE )
+        return alloc_on_node(d, order, m->target);
+
+    /* Nodes without CPUs, such as CXL memory, are slow.  Fill others first. */
+    while ( (node = cycle_node(node, untried)) < MAX_NUMNODES )
+    {
+        struct page_info *pg;
+
+        node_clear(node, untried);
+        if ( cpumask_empty(&node_to_cpumask(node)) )
+            continue;
+
+        pg = alloc_on_node(d, order, node);
+        if ( pg )
+            return pg;
+
+        has_room |= avail_node_guest_pages(node, d) >> order;
+    }
+
+    /* Small pages near the CPUs are faster than a superpage far from them. */
+    return has_room ? NULL : alloc_on_node(d, order, NUMA_NO_NODE);
 }
 
 /*

@@ -49,10 +49,8 @@ static struct page_info *rotate(struct move *m, struct page_list_head *list)
     return pg;
 }
 
-static struct page_info *alloc_cleared(struct domain *d, unsigned int order,
-                                       nodeid_t node)
+static struct page_info *cleared(struct page_info *pg, unsigned int order)
 {
-    struct page_info *pg = alloc_on_node(d, order, node);
     unsigned int i;
 
     for ( i = 0; pg && i < (1U << order); i++ )
@@ -76,7 +74,7 @@ static bool alloc_zeroed(struct move *m, unsigned int nr, unsigned int order,
 {
     while ( nr-- )
     {
-        struct page_info *pg = alloc_cleared(m->d, order, m->target);
+        struct page_info *pg = cleared(numa_move_alloc(m, order), order);
 
         if ( !pg )
         {
@@ -214,7 +212,7 @@ struct page_info *numa_move_pod_page(struct p2m_domain *p2m,
     ASSERT(pod_locked_by_me(p2m));
 
     if ( node == NUMA_NO_NODE || node == page_to_nid(pg) ||
-         !(new = alloc_cleared(d, order, node)) )
+         !(new = cleared(alloc_on_node(d, order, node), order)) )
         return pg;
 
     if ( !freeze_all(pg, nr) )

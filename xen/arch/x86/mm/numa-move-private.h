@@ -51,8 +51,6 @@ static inline struct page_info *alloc_on_node(struct domain *d,
                                MEMF_exact_node | MEMF_no_dma | MEMF_no_scrub);
 }
 
-#define alloc_at_home(m, order) alloc_on_node((m)->d, order, (m)->target)
-
 static inline void free_spare_pages(struct page_list_head *spare)
 {
     struct page_info *pg;
@@ -97,6 +95,9 @@ static inline bool freeze(struct page_info *pg)
 
 /* Set m->home and m->target for the chunk at @gfn. */
 void numa_move_aim(struct move *m, unsigned long gfn);
+
+/* As alloc_on_node(), for the chunk at which @m is aimed. */
+struct page_info *numa_move_alloc(const struct move *m, unsigned int order);
 
 /* Look at up to 2MiB each of the PoD cache's superpages and single pages. */
 void numa_move_pod_cache(struct move *m);

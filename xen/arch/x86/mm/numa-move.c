@@ -394,7 +394,7 @@ static void move_singly(struct move *m, unsigned int wanted)
     unsigned int got, left, first;
     s_time_t since;
 
-    for ( got = 0; got < wanted && (new = alloc_at_home(m, 0)); got++ )
+    for ( got = 0; got < wanted && (new = numa_move_alloc(m, 0)); got++ )
         page_list_add_tail(new, &spare);
 
     if ( !got )
@@ -449,7 +449,7 @@ static void move_next_chunk(struct move *m)
         return;
 
     if ( m->plain == CHUNK_PAGES && !in_use && hap_has_2mb &&
-         (new = alloc_at_home(m, CHUNK_ORDER)) )
+         (new = numa_move_alloc(m, CHUNK_ORDER)) )
         rc = move_whole(m, new);
     else
         rc = in_use ? -EBUSY : -ENOMEM;
