@@ -128,14 +128,15 @@ def test_all_dram_comes_before_cxl(lab, settings):
     assert max(xl.free_mib(host)[:2]) < 15
 
 
-def test_dram_comes_before_cxl_though_a_nearer_node_is_left_out(lab):
+def test_an_automatic_guest_keeps_off_a_node_that_is_left_out_and_nearer_than_cxl(lab):
     host = lab(CXL)
-    first, second, _ = xl.free_mib(host)
+    xl.create(host, 2, flags="-p", node_affinity=2, memory=256)
+    xl.fill(host, 100, 400, 2)
+    host.run("id=$(xl domid g2); for n in $(seq 3 127); do labctl balloon $id $((n*512)) 400; done")
 
-    xl.create(host, 1, flags="-p", memory=first + 100, node_affinity="auto,^1", vnuma="none")
+    xl.create(host, 1, flags="-p", memory=200, node_affinity="auto,^1", vnuma="none")
 
-    assert xl.pages_by_node(host, "g1")[2] / 256 == pytest.approx(110, abs=15)
-    assert xl.free_mib(host)[:2] == [pytest.approx(0, abs=15), pytest.approx(second, abs=5)]
+    assert xl.pages_by_node(host, "g1").get(1, 0) < 100
 
 
 @pytest.mark.slow

@@ -5,8 +5,7 @@
  * A dirty page is scrubbed once, but a remote page is slow on every access.  So
  * dirty memory at home (on the nodes of the domain's node affinity) comes
  * before clean memory elsewhere.  When the home nodes have no memory left, the
- * other nodes are tried in order of their distance from home.  Those on which
- * the domain holds a claim come first, as its toolstack has chosen them.
+ * other nodes are tried in order of their distance from home.
  *
  * Locking: heap_lock is held.  The node affinity is read without its lock, as
  * in get_free_buddy(), and only once.
@@ -23,8 +22,7 @@ static bool wants_home_memory(const struct domain *d, unsigned int memflags)
            !nodes_subset(node_online_map, d->node_affinity);
 }
 
-static nodeid_t next_node_away(const struct domain *d, const nodemask_t *home,
-                               const nodemask_t *others)
+static nodeid_t nearest_node(const nodemask_t *home, const nodemask_t *others)
 {
     unsigned int from, to, least = UINT_MAX;
     nodeid_t nearest = NUMA_NO_NODE;
@@ -32,8 +30,7 @@ static nodeid_t next_node_away(const struct domain *d, const nodemask_t *home,
     for_each_node_mask ( to, *others )
         for_each_node_mask ( from, *home )
         {
-            unsigned int distance = __node_distance(from, to) +
-                                    (held_by(d, to) ? 0 : NUMA_NO_DISTANCE);
+            unsigned int distance = __node_distance(from, to);
 
             if ( distance < least )
             {
@@ -99,7 +96,7 @@ static struct page_info *get_buddy_near_home(
     if ( can_refuse && (left_at_home >> order) )
         return NULL;
 
-    while ( !pg && (node = next_node_away(d, &home, &others)) != NUMA_NO_NODE )
+    while ( !pg && (node = nearest_node(&home, &others)) != NUMA_NO_NODE )
     {
         node_clear(node, others);
         pg = get_any_buddy(zone_lo, zone_hi, order, at_home | MEMF_node(node),

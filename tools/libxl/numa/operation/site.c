@@ -384,7 +384,7 @@ void libxl__numa_take(numa_host *left, uint64_t nodes, uint64_t memkb,
 
 int libxl__numa_decide(libxl__gc *gc, numa_site *site)
 {
-    uint64_t rest_kb = site->request.memkb, first_kb;
+    uint64_t rest_kb = site->request.memkb;
     numa_host *left;
     int i, rc;
 
@@ -408,12 +408,10 @@ int libxl__numa_decide(libxl__gc *gc, numa_site *site)
 
     site->refusal = refusal(gc, site);
 
-    /*
-     * Xen would stripe over nodes without CPUs too.  So build on the others,
-     * from which it spills to where the rest is claimed.
-     */
+    /* Xen would stripe over nodes without CPUs too, but can spill to them. */
     site->first_nodes = numa_with_cores(&site->view, site->nodes);
-    if (site->request.nodes || site->nr_vnodes || !site->first_nodes)
+    if (site->request.nodes || site->nr_vnodes || !site->first_nodes ||
+        numa_spills_to(&site->view, site->first_nodes, rest_kb, ~site->nodes))
         site->first_nodes = site->nodes;
 
     *GCNEW(left) = site->view;
@@ -425,10 +423,7 @@ int libxl__numa_decide(libxl__gc *gc, numa_site *site)
                          site->take_kb);
         rest_kb = numa_less(rest_kb, memkb);
     }
-
-    first_kb = min(rest_kb, numa_free_kb(left, site->first_nodes));
-    libxl__numa_take(left, site->first_nodes, first_kb, site->take_kb);
-    libxl__numa_take(left, site->nodes, rest_kb - first_kb, site->take_kb);
+    libxl__numa_take(left, site->first_nodes, rest_kb, site->take_kb);
 
     return 0;
 }
