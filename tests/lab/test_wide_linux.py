@@ -23,7 +23,9 @@ def seen(host, online):
     def report():
         log = host.run(LOGS)
         reports = re.findall(r"lab cpus (.*)\.\s+lab result (\d+)", log)[earlier:]
-        return next((each for each in reports if len(each[0].split()) == online), None)
+        # A CPU that is coming online has its socket before it has its caches.
+        whole = (each for each in reports if not re.search(r":( |$)", each[0]))
+        return next((each for each in whole if len(each[0].split()) == online), None)
 
     earlier = host.run(LOGS).count("lab result")
     xl.wait_for(f"Linux to have {online} CPUs", report, timeout=300)
