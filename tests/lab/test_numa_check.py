@@ -261,7 +261,7 @@ def test_small_pages_are_joined(host):
 
 def test_no_move_is_advised_for_pages_that_a_balloon_has_split(host):
     xl.create(host, 1, flags="-p", memory=64, node_affinity=1)
-    host.run("id=$(xl domid g1); for n in $(seq 3 31); do labctl balloon $id $((n*512)) 200; done")
+    xl.fragment(host, "g1", mib=64, pages=200)
     host.run("xl mem-set g1 42")
 
     (finding,) = found(host)

@@ -132,7 +132,7 @@ def test_an_automatic_guest_keeps_off_a_node_that_is_left_out_and_nearer_than_cx
     host = lab(CXL)
     xl.create(host, 2, flags="-p", node_affinity=2, memory=256)
     xl.fill(host, 100, 400, 2)
-    host.run("id=$(xl domid g2); for n in $(seq 3 127); do labctl balloon $id $((n*512)) 400; done")
+    xl.fragment(host, "g2", mib=256, pages=400)
 
     xl.create(host, 1, flags="-p", memory=200, node_affinity="auto,^1", vnuma="none")
 
@@ -144,7 +144,7 @@ def test_a_move_keeps_2_mib_pages_if_one_node_with_cpus_has_some(lab):
     host = lab("hbm")
     xl.create(host, 2, flags="-p", node_affinity=0, memory=128)
     xl.fill(host, 2)
-    host.run("id=$(xl domid g2); for n in $(seq 3 63); do labctl balloon $id $((n*512)) 256; done")
+    xl.fragment(host, "g2", mib=128, pages=256)
     xl.create(host, 1, flags="-p", node_affinity=3, memory=32)
     whole = xl.listed(host, "g1")["large_memkb"]
 

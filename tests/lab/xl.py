@@ -121,6 +121,12 @@ def fill(host: Host, *left_mib: int) -> None:
         create(host, 20 + node, flags="-p", node_affinity=node, vcpus=1, memory=memory)
 
 
+def fragment(host: Host, name: str, mib: int, pages: int) -> None:
+    """Balloons so many pages out of each 2 MiB of a guest, from 6 MiB up to `mib`."""
+    each = f"labctl balloon $id $((n*512)) {pages}"
+    host.run(f"id=$(xl domid {name}); for n in $(seq 3 {mib // 2 - 1}); do {each}; done")
+
+
 def create_automatic(host: Host, guests: Iterable[int], node: object, **settings: object) -> None:
     """Paused load guests, as if automatic placement had chosen this node, or list of nodes."""
     for guest in guests:
