@@ -245,7 +245,7 @@ def test_a_dom0_that_gives_nothing_up_does_not_hold_a_guest_back(lab):
 
 @pytest.mark.slow
 def test_the_guides_recipe_gives_a_node_to_one_guest_and_can_be_undone(lab):
-    host = lab(SHAPE, ballooned=True, reuse=False)
+    host = lab(SHAPE, ballooned=True, reuse=False, extras=("linux",))
     section = (ROOT / "docs/guide.md").read_text().split("## Keep a node for one guest")[1]
     recipe, undo = map(textwrap.dedent, re.findall(r"(?:^    .*\n)+", section, re.M)[:2])
     before = dom0_mib(host)
@@ -264,7 +264,10 @@ def test_the_guides_recipe_gives_a_node_to_one_guest_and_can_be_undone(lab):
     assert xl.free_mib(host)[0] < 16
 
     # The load guest has no driver that would hear `xl shutdown`.
-    host.run(f"set -e\n{undo.replace('shutdown -w', 'destroy')}")
+    create = recipe.splitlines()[-1].replace("db.cfg", """linux-pvh.cfg 'name="db"' memory=700""")
+    host.run(f"set -e; xl destroy db; {create}", timeout=600)
+    xl.wait_for_linux(host, "db")
+    host.run(f"set -e\n{undo}")
 
     assert (jobs.closed(host), xl.listed(host, "0")["placement"]) == (set(), "none")
     assert settled_dom0_mib(host) > before - 850

@@ -87,6 +87,9 @@ def test_the_timers_command_writes_what_the_alerts_read(host):
     offered = re.findall(r"^xen_numa_\w+", metrics, re.M)
     assert set(re.findall(r"xen_numa_\w+", RULES.read_text())) <= set(offered)
 
+    host.run(re.search('"(xenstore-rm .*)"', RULES.read_text())[1])
+    assert f"\n{PASS} 0\n" in host.run("xl numa-list --prometheus")
+
 
 RUN = 'xen_numa_domain_run_seconds_total{domid="1"}'
 FINDING = 'xen_numa_finding{{domid="1",cause="{}"}}'.format

@@ -91,6 +91,19 @@ def test_a_config_that_overrides_placement(host, settings, cause, remedy):
     assert xl.listed(host, "g1")["placement"] == "auto"
 
 
+def test_an_old_config_comes_back_with_a_reboot_until_xl_has_read_the_new_one(host):
+    xl.create_watched(host, cpus="node:1")
+    mend(host, "old_config")
+    xl.reboot(host)
+    (finding,) = found(host)
+    assert "xl config-update" in finding["text"]
+
+    host.run("sed -i /^cpus/d /tmp/guest.cfg; xl config-update g1 /tmp/guest.cfg 2>&1")
+    xl.reboot(host, boots=3)
+
+    assert_mended(host)
+
+
 def test_the_hosts_own_mask_is_not_taken_for_an_old_config(host):
     host.run("cp /etc/xen/xl.conf /tmp; echo 'vm.cpumask=\"node:1\"' >>/etc/xen/xl.conf")
     try:
@@ -183,6 +196,17 @@ def test_after_a_split_into_cpupools_nothing_is_copied(pools):
     assert command.startswith("xl cpupool-migrate ID ")
     assert_mended(host)
     assert list(xl.pages_by_node(host, "g1")) == [1]
+
+
+def test_no_remedy_squeezes_a_guest_into_a_small_cpupool(pools):
+    host = pools
+    start_on(host, 1)
+    host.run("xl cpupool-cpu-remove Pool-0 node:1,node:3 2>&1")
+    host.run("""xl cpupool-create 'name="small"' 'cpus="2,node:3"' """)
+
+    assert mend(host, "pooled_away") == [MOVE]
+
+    assert_mended(host)
 
 
 def test_a_node_that_has_left_every_cpupool(pools):

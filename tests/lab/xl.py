@@ -102,15 +102,15 @@ def create_watched(host: Host, guest: int = 1, **settings: object) -> None:
     host.run(create_command(load_config(guest, "", **settings)).replace("-qe", "-q"))
 
 
-def wait_until_back(host: Host, name: str = "g1") -> None:
+def wait_until_back(host: Host, name: str = "g1", boots: int = 2) -> None:
     waits = f"grep -c 'Waiting for domain .* to die' /var/log/xen/xl-{name}.log"
-    wait_for(f"{name} to come back", lambda: host.attempt(waits).out == "2\n", timeout=60)
+    wait_for(f"{name} to come back", lambda: host.attempt(waits).out == f"{boots}\n", timeout=60)
 
 
-def reboot(host: Host) -> None:
-    """The first reboot of g1, from `create_watched`."""
+def reboot(host: Host, boots: int = 2) -> None:
+    """Reboots g1, from `create_watched`, which has then booted so many times."""
     host.run("labctl shutdown $(xl domid g1) 1")
-    wait_until_back(host)
+    wait_until_back(host, boots=boots)
 
 
 def fill(host: Host, *left_mib: int) -> None:

@@ -30,6 +30,8 @@ groups:
           summary: See "systemctl status xen-numa-metrics"
 
       # A pass lasts for as long as its moves.  Allow more for a long interval.
+      # When the balancer is meant to stay off, end the alert with
+      # "xenstore-rm /libxl/0/numa/balancer/last-pass".
       - alert: XenNumaBalancerStopped
         for: 5m
         expr: >

@@ -44,17 +44,23 @@ uint64_t libxl__numa_vcpu_nodes(const numa_guest *g)
     return nodes;
 }
 
-uint32_t libxl__numa_threads(const libxl__numa_host *host, const numa_guest *g,
-                             uint64_t nodes)
+static uint32_t threads_in(const libxl__numa_host *host, const numa_pool *pool,
+                           const libxl_bitmap *hard, uint64_t nodes)
 {
     uint32_t cpus[NUMA_MAX_NODES], cores[NUMA_MAX_NODES], threads = 0;
     int node;
 
-    libxl__numa_count_cpus(host, g->pool, &g->whole.hard, cpus, cores);
+    libxl__numa_count_cpus(host, pool, hard, cpus, cores);
     numa_for_each_node(node, nodes)
         threads += cpus[node];
 
     return threads;
+}
+
+uint32_t libxl__numa_threads(const libxl__numa_host *host, const numa_guest *g,
+                             uint64_t nodes)
+{
+    return threads_in(host, g->pool, &g->whole.hard, nodes);
 }
 
 static uint64_t main_node(const libxl__numa_host *host, const numa_part *part)
@@ -88,6 +94,8 @@ const numa_pool *libxl__numa_better_pool(const libxl__numa_host *host,
                                          const numa_guest *g)
 {
     const uint64_t nodes = libxl__numa_main_nodes(host, g);
+    const uint32_t now = libxl__numa_threads(host, g,
+                                             libxl__numa_vcpu_nodes(g));
     int i;
 
     /* The cpupool of a closed node is there for some other guest. */
@@ -95,8 +103,12 @@ const numa_pool *libxl__numa_better_pool(const libxl__numa_host *host,
         return NULL;
 
     for (i = 1; i < host->nr_pools && (nodes & ~g->pool->nodes); i++) {
-        if (!(nodes & ~host->pools[i].nodes))
-            return &host->pools[i];
+        const numa_pool *pool = &host->pools[i];
+        const uint32_t there = threads_in(host, pool, NULL, nodes);
+
+        if (!(nodes & ~pool->nodes) &&
+            (there >= g->whole.online || there >= now))
+            return pool;
     }
 
     return NULL;

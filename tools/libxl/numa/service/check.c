@@ -125,8 +125,8 @@ static const char *describe(libxl__gc *gc, const libxl__numa_host *host,
         if (libxl__numa_has_other_toolstack(gc, g->domid))
             return "Its toolstack pins it, which keeps it from idle CPUs and "
                    "from the balancer. With libvirt, use <numatune> instead.";
-        return GCSPRINTF("Its config has %s, which %s. Take that out, or the "
-                         "next xl create brings it back.",
+        return GCSPRINTF("Its config has %s, which %s. Take that out and run "
+                         "xl config-update, or a reboot brings it back.",
                          g->wishes.own_soft ? "cpus_soft=" : "cpus=",
                          f->remote >= NUMA_LEAST_REMOTE
                          ? GCSPRINTF("overrides placement, so it %s", memory)

@@ -26,7 +26,10 @@ uint32_t libxl__numa_threads(const libxl__numa_host *host, const numa_guest *g,
 /* For each part with vcpus, the node with CPUs that has most of its memory. */
 uint64_t libxl__numa_main_nodes(const libxl__numa_host *host,
                                 const numa_guest *g);
-/* Another cpupool that has the main nodes, if its own has not.  Or NULL. */
+/*
+ * If its own cpupool lacks the main nodes, another that has CPUs there for all
+ * of its vcpus, or as many as it has now.  Or NULL.
+ */
 const numa_pool *libxl__numa_better_pool(const libxl__numa_host *host,
                                          const numa_guest *g);
 /* The share of its memory that is far from where its vcpus prefer to run. */
