@@ -279,14 +279,15 @@ def test_setting_the_clock_back_does_not_stall_a_move(lab):
 @pytest.mark.slow
 def test_another_toolstacks_pv_guest_is_not_migrated(lab):
     host = lab("crossed", extras=("linux",))
-    xl.create(host, 1, flags="-p", type="pv", kernel="/guests/vmlinux", memory=128, node_affinity=1)
+    host.run("""xl create -qe linux-pv.cfg 'name="g1"' node_affinity=1""")
     # A migration would drop the pinning.
     assert "run: xl vcpu-pin" in host.attempt("xl vcpu-pin g1 all node:2").err
     host.run("xl vcpu-pin g1 all all; xl node-affinity g1 2")
     assert "numa-move -m" in host.attempt("xl numa-check").out
     assert "add -m" in host.attempt("xl numa-move g1 2").err
+    assert "numa-move" not in host.attempt("xl pause g1; xl numa-check").out
 
-    host.run("labctl adopt $(xl domid g1)")
+    host.run("xl unpause g1; labctl adopt $(xl domid g1)")
 
     assert "numa-move" not in host.attempt("xl numa-check").out
     for flag in ("", "-m"):
