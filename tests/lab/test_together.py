@@ -101,6 +101,15 @@ def test_a_second_drain_during_a_slow_first_leaves_no_guest_on_a_closed_node(hos
     assert min(mib_on(host, name, 5 - target) for name in ("g1", "g2")) >= 31
 
 
+def test_a_drain_waits_for_a_move_lock_that_looks_free_and_cannot_be_taken(host):
+    xl.create_automatic(host, [1], 1)
+    pid = int(host.run("(labctl stop-testing-move-lock $(xl domid g1) 2>/dev/null &) | head -n 1"))
+
+    host.run(f"(sleep 3; kill -9 {pid}) & xl numa-drain 1")
+
+    assert mib_on(host, "g1", 1) == 0
+
+
 def test_a_drain_during_a_wide_move_leaves_no_virtual_node_on_its_node(host):
     wide(host)
     move = moving(host, "xl numa-move -r 2 g1 auto,2-3", "g1", 2)

@@ -35,19 +35,33 @@ static int unpause_all(const long *arg, int nr)
     return rc;
 }
 
+static int print_pid_and_stop(void)
+{
+    printf("%d\n", getpid());
+    fclose(stdout);
+
+    return raise(SIGSTOP);
+}
+
 /* Takes the placement lock, or with an argument xl's own, and then stops. */
 static int stop_with_lock(const long *arg, int nr)
 {
     int fd = open(nr ? "/var/lock/xl" : "/var/run/xen/numa-placement.lock",
                   O_RDWR | O_CREAT, 0600);
 
-    if ( fd < 0 || (nr ? lockf(fd, F_LOCK, 0) : flock(fd, LOCK_EX)) )
-        return 1;
+    return fd < 0 || (nr ? lockf(fd, F_LOCK, 0) : flock(fd, LOCK_EX)) ||
+           print_pid_and_stop();
+}
 
-    printf("%d\n", getpid());
-    fclose(stdout);
+/* DOMID: shares its move lock, as libxl does to test it, and then stops. */
+static int stop_testing_move_lock(const long *arg, int nr)
+{
+    char path[64];
 
-    return raise(SIGSTOP);
+    snprintf(path, sizeof(path), "/var/run/xen/numa-move.%ld.lock", arg[0]);
+
+    return flock(open(path, O_RDONLY | O_CREAT, 0600), LOCK_SH) ||
+           print_pid_and_stop();
 }
 
 /* SECONDS: loads the FPU's state over and over, for so long. */
@@ -551,6 +565,7 @@ int main(int argc, char **argv)
         { "unpause", unpause_all, 0 },
         { "pause", pause_all, 0 },
         { "stop-with-lock", stop_with_lock, 0 },
+        { "stop-testing-move-lock", stop_testing_move_lock, 1 },
         { "load-fpu", load_fpu, 1 },
         { "prepare", prepare, 0 },
         { "stagger", stagger, 1 },

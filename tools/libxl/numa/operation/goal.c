@@ -248,8 +248,8 @@ int libxl__numa_plan_move(libxl__gc *gc, libxl__numa_host *host, numa_move *m)
 
     is_free = m->dry_run
               ? !libxl__numa_is_locked(gc, NUMA_MOVE_LOCK(m->domid))
-              : libxl__numa_trylock(gc, NUMA_MOVE_LOCK(m->domid), LOCK_EX,
-                                    &m->lock);
+              : m->lock || libxl__numa_trylock(gc, NUMA_MOVE_LOCK(m->domid),
+                                               LOCK_EX, &m->lock);
 
     rc = libxl__numa_read_guest(gc, host, m->domid, &m->g);
     if (rc) return rc;

@@ -113,7 +113,7 @@ typedef struct {
     const numa_guest *seen;     /* Unless NULL, it must still be like this. */
 
     /* From libxl__numa_plan_move. */
-    libxl__carefd *lock;
+    libxl__carefd *lock;        /* Or from a caller that has waited for it. */
     numa_guest *g;
     libxl_numa_move_check check;
     bool chooses;               /* The goal and the wishes are to be stored. */

@@ -106,16 +106,17 @@ static bool is_on_the_nodes(const drain *d, const numa_guest *g)
             (d->nodes & (g->whole.nodes | libxl__numa_pnodes(&g->homes))));
 }
 
-/* Waits for another process's move of the guest to end, or to stall. */
-static void await_other_move(libxl__gc *gc, const drain *d, numa_guest *g)
+/* Takes m->lock when another process's move has ended, unless that stalls. */
+static void await_lock(libxl__gc *gc, const drain *d, numa_guest *g,
+                       numa_move *m)
 {
-    const char *lock = NUMA_MOVE_LOCK(g->domid);
+    const char *lock = NUMA_MOVE_LOCK(m->domid);
     uint64_t moved_s = numa_now_s();
     numa_part last = g->whole;
     int node;
 
     while (numa_now_s() - moved_s < STALLED_S && !CTX->numa_stop &&
-           libxl__numa_is_locked(gc, lock)) {
+           !libxl__numa_trylock(gc, lock, LOCK_EX, &m->lock)) {
         bool gained = false, lost = false;
 
         usleep(POLL_US);
@@ -141,6 +142,9 @@ static bool evict(libxl__gc *gc, drain *d, numa_guest *g,
 {
     numa_move m = { e->domid, NUMA_EVICT, .dry_run = d->dry_run };
     bool is_there = true;
+
+    if (!d->dry_run)
+        await_lock(gc, d, g, &m);
 
     e->kind = LIBXL_NUMA_DRAIN_EVENT_KIND_STAYS;
     e->memkb = drained_kb(d, g);
@@ -189,9 +193,6 @@ static bool drain_guest(libxl_ctx *ctx, drain *d, numa_guest *g)
     e.domid = g->domid;
 
     do {
-        if (!d->dry_run)
-            await_other_move(gc, d, g);
-
         /* A reboot or a move by migration gives the guest another id. */
         is_there = evict(gc, d, g, &e);
         if (!is_there && (e.rc || e.obstacle == LIBXL_NUMA_REASON_DYING)) {
