@@ -99,7 +99,7 @@ def test_an_old_config_comes_back_with_a_reboot_until_xl_has_read_the_new_one(ho
     assert "xl config-update" in finding["text"]
 
     host.run("sed -i /^cpus/d /tmp/guest.cfg; xl config-update g1 /tmp/guest.cfg 2>&1")
-    xl.reboot(host, boots=3)
+    xl.reboot(host)
 
     assert_mended(host)
 

@@ -102,8 +102,7 @@ class TestCrossed:
 
         host.run("labctl shutdown $(xl domid g1) 5")
 
-        waits = "grep -c 'Waiting for domain' /var/log/xen/xl-g1.log"
-        xl.wait_for("the reset", lambda: host.attempt(waits).out == "2\n", timeout=30)
+        xl.wait_until_back(host)
         assert xl.affinities(host, "g1") == {before}
 
     def test_numa_place_explains_what_create_then_does(self, host):

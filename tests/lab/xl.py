@@ -102,15 +102,17 @@ def create_watched(host: Host, guest: int = 1, **settings: object) -> None:
     host.run(create_command(load_config(guest, "", **settings)).replace("-qe", "-q"))
 
 
-def wait_until_back(host: Host, name: str = "g1", boots: int = 2) -> None:
-    waits = f"grep -c 'Waiting for domain .* to die' /var/log/xen/xl-{name}.log"
-    wait_for(f"{name} to come back", lambda: host.attempt(waits).out == f"{boots}\n", timeout=60)
+def wait_until_back(host: Host, name: str = "g1") -> None:
+    """Until the xl of `create_watched` has rebooted the guest, and watches it again."""
+    log = f"/var/log/xen/xl-{name}.log"
+    back = f"sed -n '/Rebooting now/,$p' {log} | grep 'Waiting for domain .* to die'"
+    wait_for(f"{name} to come back", lambda: not host.attempt(back).status, timeout=60)
 
 
-def reboot(host: Host, boots: int = 2) -> None:
-    """Reboots g1, from `create_watched`, which has then booted so many times."""
-    host.run("labctl shutdown $(xl domid g1) 1")
-    wait_until_back(host, boots=boots)
+def reboot(host: Host) -> None:
+    """Reboots g1, from `create_watched`. xl appends to its log, so that may be emptied."""
+    host.run(": >/var/log/xen/xl-g1.log; labctl shutdown $(xl domid g1) 1")
+    wait_until_back(host)
 
 
 def fill(host: Host, *left_mib: int) -> None:
