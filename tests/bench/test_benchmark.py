@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from dataclasses import asdict, replace
 
 import pytest
@@ -13,6 +14,7 @@ from tests.common.cases import CASES
 from tests.common.figures import Figures, fair_shares, figures
 from tests.common.results import RUNS, Result, misses
 from tests.lab import measured
+from tests.lab.ledger import GUESTS
 from tests.sim import overhead
 
 BY_NAME = {case.name: case for case in CASES}
@@ -21,6 +23,18 @@ BY_NAME = {case.name: case for case in CASES}
 def test_fair_shares_pass_on_what_a_guest_cannot_use():
     assert fair_shares(4, [1, 1, 6], [2, 2, 2]) == [1, 1, 2]
     assert fair_shares(8, [1, 1], [2, 0.5]) == [2, 0.5]
+
+
+def test_the_guests_of_each_boot_fit_the_ledger_and_their_host():
+    for cases in measured.boots(CASES):
+        homed = Counter()
+        for case in cases:
+            homed |= Counter(replace(guest, weight=0, cap=0) for guest in case.guests)
+        # Each has a striped twin, and one more scrambles the start.
+        guests = 2 * homed.total() + 1
+
+        assert guests < GUESTS
+        assert guests * measured.GUEST_MIB < sum(cases[0].shape.memory) / 2
 
 
 def test_figures_of_pinning_on_an_uneven_load():

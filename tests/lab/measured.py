@@ -1,7 +1,7 @@
 """Benchmark cases on real Xen in the lab.
 
-Creating a guest takes longer than measuring it, so the cases of one host share their guests,
-which are paused in between.
+Creating a guest takes longer than measuring it, so cases with the same host and loads share their
+guests, which are paused in between.
 """
 
 import os
@@ -23,6 +23,7 @@ from tests.lab.qemu import Machine
 
 SETTLE_SECONDS = 1.5
 WINDOWS = 3
+GUEST_MIB = 12
 ATTEMPTS = 3
 # Beyond this share of the real cores, emulated pCPUs wait for them and the figures mean nothing.
 STARVED = 0.85
@@ -95,8 +96,8 @@ class Bench:
                 placement = {"cpus_soft": f"node:{guest.node}"}
             else:
                 placement = {"node_affinity": str(guest.node)}
-            load = _load(guest)
-            xl.create(self.host, number, load, "-p", vcpus=guest.vcpus, memory=12, **placement)
+            size = {"vcpus": guest.vcpus, "memory": GUEST_MIB}
+            xl.create(self.host, number, _load(guest), "-p", **size, **placement)
         return self._guests[key]
 
     def _prepare(self, guests: Sequence[Guest], mode: str) -> list[int]:
@@ -140,6 +141,12 @@ class Bench:
         return Work(units, work.seconds)
 
 
+def boots(cases: Sequence[Case]) -> list[list[Case]]:
+    """The cases of each boot. A host has no room for the guests of all its loads at once."""
+    groups = groupby(cases, lambda case: (case.shape, {_load(guest) for guest in case.guests}))
+    return [list(its_cases) for _, its_cases in groups]
+
+
 def measure(
     cases: Sequence[Case],
     sched: str,
@@ -153,7 +160,8 @@ def measure(
     is compared from a fresh start, so one window is enough after a scrambled one.
     """
     xens = {mode: flavour if mode == "ours" else "stock" for mode, _ in runs}
-    for shape, its_cases in groupby(cases, lambda case: case.shape):
+    for its_cases in boots(cases):
+        shape = its_cases[0].shape
         with ExitStack() as stack:
             benches = {
                 xen: Bench(stack.enter_context(boot(Machine(shape, sched, xen, xen))))
