@@ -4,6 +4,7 @@ from itertools import product
 
 import pytest
 
+from tests.common.cases import TWO
 from tests.common.shapes import SHAPES
 from tests.sim import large, loads, overhead, random_hosts, servers
 from tests.sim.optimum import optimum
@@ -31,6 +32,17 @@ def test_a_team_that_must_share_cores_shares_none_away_from_home(sched, flavour)
 
 def test_teams_do_not_cross_for_a_cpu_that_is_idle_for_a_moment(sched, flavour):
     assert play("six-teams", sched, flavour).local > 0.98
+
+
+def test_a_sleeper_without_a_home_does_not_keep_heavier_guests_from_their_share(sched):
+    sleeper = loads.Guest((), 8, burst_us=20, sleep_us=500_000)
+    busy = [loads.Guest((0,), 2, weight=512)] * 6 + [loads.Guest((1,), 2)] * 6
+    load = loads.Load(TWO, [sleeper, *busy])
+
+    work = loads.outcome(load, loads.start(load, sched, "ours", seed=1), 2000).work_of
+
+    # Twice the time, and a quarter of it away from home.
+    assert sum(work[1:7]) / sum(work[7:]) > 1.75
 
 
 def test_guests_that_are_busy_in_turn_stay_at_home_and_do_not_wait(sched, flavour):

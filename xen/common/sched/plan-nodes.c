@@ -158,6 +158,15 @@ void plan_begin(struct plan_pool *p)
     }
 }
 
+/*
+ * A unit without a home keeps no planned node, so it can be moved only while it
+ * is awake.  Asleep, it would be first to leave in every pass, and never go.
+ */
+static bool can_move(const struct plan_pool *p, const struct plan_unit *u)
+{
+    return u->home || ((u->awake >> (p->passes % 64)) & 1);
+}
+
 void plan_add(struct plan_pool *p, struct plan_unit *u)
 {
     struct plan_node *n = &p->node[u->node];
@@ -184,7 +193,7 @@ void plan_add(struct plan_pool *p, struct plan_unit *u)
 
     /* A visitor may leave, and its home is not just this node. */
     if ( u->home != 1ULL << u->node && !plan_is_one_node(u->allowed) &&
-         u->awake )
+         u->awake && can_move(p, u) )
     {
         u->next_visitor = n->visitors;
         n->visitors = u;
@@ -504,7 +513,7 @@ unsigned int plan_decide(struct plan_pool *p, struct plan_unit *u)
 {
     int32_t before = p->effort_left;
 
-    if ( u->move || plan_is_spent(p) )
+    if ( u->move || !can_move(p, u) || plan_is_spent(p) )
         return 0;
 
     if ( u->home && !plan_has_node(u->home, u->node) )
