@@ -159,12 +159,13 @@ void plan_begin(struct plan_pool *p)
 }
 
 /*
- * A unit without a home keeps no planned node, so it can be moved only while it
- * is awake.  Asleep, it would be first to leave in every pass, and never go.
+ * A unit without a home keeps no planned node, so moving it while it sleeps
+ * lasts for one pass.  That keeps its old samples from driving others away.
+ * But in overload it would be first to leave in every pass, and never go.
  */
 static bool can_move(const struct plan_pool *p, const struct plan_unit *u)
 {
-    return u->home || ((u->awake >> (p->passes % 64)) & 1);
+    return u->home || !p->overloaded || ((u->awake >> (p->passes % 64)) & 1);
 }
 
 void plan_add(struct plan_pool *p, struct plan_unit *u)
