@@ -102,7 +102,7 @@ class TestCrossed:
 
         host.run("labctl shutdown $(xl domid g1) 5")
 
-        xl.wait_until_back(host)
+        xl.wait_until_back(host, timeout=30)
         assert xl.affinities(host, "g1") == {before}
 
     def test_numa_place_explains_what_create_then_does(self, host):

@@ -102,11 +102,11 @@ def create_watched(host: Host, guest: int = 1, **settings: object) -> None:
     host.run(create_command(load_config(guest, "", **settings)).replace("-qe", "-q"))
 
 
-def wait_until_back(host: Host, name: str = "g1") -> None:
+def wait_until_back(host: Host, name: str = "g1", timeout: float = 60) -> None:
     """Until the xl of `create_watched` has rebooted the guest, and watches it again."""
     log = f"/var/log/xen/xl-{name}.log"
     back = f"sed -n '/Rebooting now/,$p' {log} | grep 'Waiting for domain .* to die'"
-    wait_for(f"{name} to come back", lambda: not host.attempt(back).status, timeout=60)
+    wait_for(f"{name} to come back", lambda: not host.attempt(back).status, timeout)
 
 
 def reboot(host: Host) -> None:
