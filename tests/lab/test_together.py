@@ -110,6 +110,19 @@ def test_a_drain_waits_for_a_move_lock_that_looks_free_and_cannot_be_taken(host)
     assert mib_on(host, "g1", 1) == 0
 
 
+@pytest.mark.slow
+def test_a_drain_waits_for_the_long_move_of_a_guest_that_has_got_a_new_id(host):
+    xl.create(host, 1, node_affinity=1, vcpus=1)
+    xl.create_automatic(host, [2], 1, vcpus=1, memory=40)
+    drain = Job(host, "xl numa-drain -r 2 1")
+    xl.wait_for("the larger guest's move", lambda: mib_on(host, "g2", 1) < 39, timeout=20)
+    host.run(xl.migrate_command("g1"))
+    move = moving(host, "xl numa-move -r 1 g1 2", "g1", 2)
+    assert mib_on(host, "g2", 1) > 0
+
+    assert (drain.wait().status, mib_on(host, "g1", 1), move.wait().status) == (0, 0, 0)
+
+
 def test_a_drain_during_a_wide_move_leaves_no_virtual_node_on_its_node(host):
     wide(host)
     move = moving(host, "xl numa-move -r 2 g1 auto,2-3", "g1", 2)

@@ -197,6 +197,8 @@ static bool drain_guest(libxl_ctx *ctx, drain *d, numa_guest *g)
         is_there = evict(gc, d, g, &e);
         if (!is_there && (e.rc || e.obstacle == LIBXL_NUMA_REASON_DYING)) {
             e.domid = libxl__numa_successor(gc, g);
+            /* If this fails, so does evict(), which reports it. */
+            libxl__numa_read_guest(gc, d->host, e.domid, &g);
             is_there = evict(gc, d, g, &e);
         }
 
