@@ -6,7 +6,7 @@ import pytest
 
 from tests.common.cases import CASES
 from tests.common.shapes import SHAPES, Shape, grouped
-from tests.sim.script import Script
+from tests.sim.script import Phases, Script
 from tests.sim.simulated import Host, simulate
 
 SETTINGS = [
@@ -121,6 +121,32 @@ def test_a_spilled_vcpu_moves_nearer_when_it_can(host):
     script.do("destroy", 1)
 
     assert last(script, 100).ran_on(2, 1, 3) > 0.99
+
+
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_no_vcpu_leaves_home_for_a_dom0_that_has_gone_to_sleep_there(flavour, sched):
+    for seed in range(20):
+        script = Script(flavour, TWO, sched, seed=seed)
+        script.create(0, vcpus=1, pinned=[1], burst_us=10_000, sleep_us=1000)
+        script.run(900 + 7 * seed)
+        script.do("hard", 0, *script.cpus_of(TWO.nodes))
+        script.run(50)
+        script.do("pause", 0)
+        script.create(1, [1], vcpus=4)
+
+        assert last(script, 10).ran_on(1, 1) == 1
+
+
+@pytest.mark.parametrize("sched", ["credit", "credit2"])
+def test_a_busy_dom0_makes_way_for_a_new_guest_that_gains_little_at_home(flavour, sched):
+    """Each node of the crossed host is 11 from another."""
+    for seed in range(20):
+        script = Script(flavour, CROSSED, sched, seed=seed)
+        script.create(0, vcpus=1, burst_us=10_000, sleep_us=1000, phases=Phases(300, 300, 0))
+        script.run(2000 + 7 * seed)
+        script.create(1, [seed % 4])
+
+        assert last(script, 400).ran_on(1, seed % 4) > 0.99
 
 
 def test_a_vcpu_without_a_home_makes_way(host):

@@ -54,7 +54,10 @@ static struct sched_unit *unit_of(const struct plan_unit *u)
     return container_of(u, const struct unit_plan, policy)->unit;
 }
 
-/* Give @u its node, and @cache.  A sleeping unit goes there when it wakes. */
+/*
+ * Give @u its node, and @cache.  A sleeping unit goes there when it wakes.  But
+ * one without a home is planned wherever it is, so that is migrated now.
+ */
 static void apply(const struct plan_unit *u, unsigned int cache,
                   enum plan_move why)
 {
@@ -62,7 +65,7 @@ static void apply(const struct plan_unit *u, unsigned int cache,
     unsigned int cpu = NR_CPUS;
 
     if ( why && u->node != cpu_to_node(sched_unit_master(unit)) &&
-         unit_runnable(unit) )
+         (unit_runnable(unit) || !u->home) )
         cpu = sched_cpu_on(unit, u->node);
     if ( why )
         sched_plan_record(why, unit, cpu);

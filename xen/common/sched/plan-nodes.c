@@ -158,16 +158,6 @@ void plan_begin(struct plan_pool *p)
     }
 }
 
-/*
- * A unit without a home keeps no planned node, so moving it while it sleeps
- * lasts for one pass.  That keeps its old samples from driving others away.
- * But in overload it would be first to leave in every pass, and never go.
- */
-static bool can_move(const struct plan_pool *p, const struct plan_unit *u)
-{
-    return u->home || !p->overloaded || ((u->awake >> (p->passes % 64)) & 1);
-}
-
 void plan_add(struct plan_pool *p, struct plan_unit *u)
 {
     struct plan_node *n = &p->node[u->node];
@@ -194,7 +184,7 @@ void plan_add(struct plan_pool *p, struct plan_unit *u)
 
     /* A visitor may leave, and its home is not just this node. */
     if ( u->home != 1ULL << u->node && !plan_is_one_node(u->allowed) &&
-         u->awake && can_move(p, u) )
+         u->awake )
     {
         u->next_visitor = n->visitors;
         n->visitors = u;
@@ -329,15 +319,18 @@ static void move(struct plan_pool *p, struct plan_unit *u, unsigned int to,
 }
 
 /*
- * Of the units that would gain by leaving @n, those of least weight go first.
- * The last pass says which those are, so a gain must also show in two passes.
+ * Of the units that would gain by leaving @n, those of least weight go first,
+ * and of those, the ones without a home.  The last pass says which those are,
+ * so a gain must also show in two passes.
  */
 static bool may_leave(struct plan_node *n, const struct plan_unit *u)
 {
-    if ( !n->next_leaver_weight || u->weight < n->next_leaver_weight )
-        n->next_leaver_weight = u->weight;
+    uint32_t weight = 2 * u->weight + !!u->home;
 
-    return u->weight <= n->leaver_weight;
+    if ( !n->next_leaver_weight || weight < n->next_leaver_weight )
+        n->next_leaver_weight = weight;
+
+    return weight <= n->leaver_weight;
 }
 
 /* Move @u to the node where that gains most, if any does. */
@@ -374,11 +367,14 @@ static bool try_move(struct plan_pool *p, struct plan_unit *u)
     return u->move;
 }
 
-/* Does it pay to exchange @u and @v, if their speeds gain @gain in all? */
+/*
+ * Does it pay to exchange @u and @v, if their speeds gain @gain in all?  Unless
+ * the cpupool is overloaded, a unit without a home makes way for any gain.
+ */
 static bool exchange_pays(struct plan_pool *p, const struct plan_unit *u,
                           const struct plan_unit *v, int32_t gain)
 {
-    int32_t load = u->share - v->share;
+    int32_t load = v->home || p->overloaded ? u->share - v->share : 0;
 
     p->effort_left -= EFFORT_TRY;
 
@@ -514,7 +510,7 @@ unsigned int plan_decide(struct plan_pool *p, struct plan_unit *u)
 {
     int32_t before = p->effort_left;
 
-    if ( u->move || !can_move(p, u) || plan_is_spent(p) )
+    if ( u->move || plan_is_spent(p) )
         return 0;
 
     if ( u->home && !plan_has_node(u->home, u->node) )
