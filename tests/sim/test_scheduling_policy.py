@@ -334,6 +334,24 @@ def test_credit_boosts_a_spilling_sleeper_at_each_wake_and_no_busy_vcpu(flavour)
     assert report.traced[BOOST_START] == report.of(2)[0].wakes > 15
 
 
+def test_credit_boosts_a_dom0_that_has_been_moved_in_its_sleep(flavour):
+    script = Script(flavour, TWO, "credit")
+    script.create(0, burst_us=22_000, sleep_us=100_000)  # a tick ends each boost
+    script.do("weight", 0, 2048, 0)
+    script.create(1, [0], vcpus=4)
+    script.run(500)
+    script.do("trace")
+    script.do("report")
+    for node in (1, 0) * 10:
+        script.set_home(1, [node])
+        script.run(500)
+    script.do("report")
+
+    (report,) = script.play()
+
+    assert report.traced[BOOST_START] == sum(vcpu.wakes for vcpu in report.of(0)) > 100
+
+
 def test_xens_counters_agree_with_the_simulators(host):
     script = host(Shape((2, 2), (0, 0), grouped(2, 1, 0, 20)))
     script.create(1, [0], vcpus=3, paused=True)

@@ -64,8 +64,9 @@ static void apply(const struct plan_unit *u, unsigned int cache,
     struct sched_unit *unit = unit_of(u);
     unsigned int cpu = NR_CPUS;
 
+    /* A dying domain's units leave their scheduler before they are freed. */
     if ( why && u->node != cpu_to_node(sched_unit_master(unit)) &&
-         (unit_runnable(unit) || !u->home) )
+         (unit_runnable(unit) || !u->home) && !unit->domain->is_dying )
         cpu = sched_cpu_on(unit, u->node);
     if ( why )
         sched_plan_record(why, unit, cpu);
