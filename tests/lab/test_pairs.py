@@ -43,14 +43,18 @@ def automatic_nodes(host):
     return {d["name"]: set(d["nodes"]) for d in guests if d["placement"] == "auto"}
 
 
-def all_run(host, guests):
+def all_run(host, guests, ignored=()):
     rows = [line.split() for line in host.run("xl list").splitlines()[2:]]
-    states = [(row[0], row[4][2:]) for row in rows if row[0] not in ("by-libxl", "g9")]
+    states = [(row[0], row[4][2:]) for row in rows if row[0] not in ("by-libxl", "g9", *ignored)]
     return sorted(states) == [(name, "----") for name in sorted(guests)]
 
 
 def dom0_mib(host):
     return int(host.run("xenstore-read /local/domain/0/memory/target")) // 1024
+
+
+def debt_kb(host):
+    return int(host.attempt("xenstore-read /libxl/0/numa/borrowed-memkb").out or 0)
 
 
 def play_round(host, rng, guests):
@@ -69,12 +73,15 @@ def play_round(host, rng, guests):
     results = [victim.wait(300), other.wait(300)]
     assert all(result.status not in (128 + 6, 128 + 11) for result in results), results
 
-    # Stock xl leaves a half-built domain behind when it is killed.
+    # Stock xl leaves a half-built domain behind when it is killed. A rebooting guest has no name
+    # at first either, so wait for that.
+    half_built = ("g3", "(null)")
+    xl.wait_for(f"every guest to run: {results}", lambda: all_run(host, guests, half_built), 180)
     for line in host.run("xl list").splitlines()[2:] if "create" in kinds else ():
         name, domid, *_, state, _ = line.split()
-        if name in ("g3", "(null)") and state == "--p---":
+        if name in half_built and state == "--p---":
             host.attempt(f"xl destroy {domid}")
-    xl.wait_for(f"every guest to run: {results}", lambda: all_run(host, guests), timeout=180)
+    xl.wait_for(f"no other domain: {results}", lambda: all_run(host, guests), 180)
 
     assert jobs.disagreements(host) == [], results
     patience = 15 if signal == "KILL" else 1
@@ -112,9 +119,11 @@ def play(host, rounds, pv=False, nearly_full=False):
             # What a killed xl had borrowed is repaid by the next move.
             if signal != "0":
                 host.attempt("xl numa-move g1 $(xl node-affinity g1 | awk 'END { print $NF }')")
-            debt = host.attempt("xenstore-read /libxl/0/numa/borrowed-memkb").out
+            # What is free on a closed node stays owed until that is opened.
+            if debt_kb(host) and jobs.closed(host):
+                host.run("xl numa-drain --open all")
             # Stock xl shrinks dom0 for good, for g3 and for a PV guest's second copy.
-            assert (int(debt or 0), dom0_mib(host) > dom0 - 250) == (0, True)
+            assert (debt_kb(host), dom0_mib(host) > dom0 - 250) == (0, True)
 
     assert set(xl.settled(host, 3).by("guest")) == {1, 2}
 
