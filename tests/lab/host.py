@@ -116,12 +116,15 @@ class Host:
         return self.run(f"xl dmesg -c >/dev/null; xl debug-keys {key}; xl dmesg")
 
     def heap(self) -> tuple[int, int]:
-        """Bytes in use by xmalloc(), and the pages that it holds for them. No guest may run."""
-        show = 'printf "heap %lu %lu\\n", xenpool->used_size, xenpool->num_regions'
-        out = debugger.ask(self.machine.xen, self.folder, show)
-        ((used, pages),) = re.findall(r"^heap (\d+) (\d+)$", out, re.M)
+        """Bytes in use by xmalloc(), and the pages that it holds for them. No guest may run.
+
+        The bytes leave out the timer heaps, which Xen grows for each pCPU's peak and keeps.
+        """
+        script = Path(__file__).with_name("heap.gdb")
+        out = debugger.ask(self.machine.xen, self.folder, f"source {script}")
+        ((used, pages, timers),) = re.findall(r"^heap (\d+) (\d+) (\d+)$", out, re.M)
         # Each page has a block header, which counts as used.
-        return int(used) - 16 * int(pages), int(pages)
+        return int(used) - 16 * int(pages) - int(timers), int(pages)
 
     def cpu_seconds(self) -> float:
         """Real CPU time that QEMU has used."""

@@ -21,14 +21,15 @@ def check_counters(host):
     for domain in xl.numa_list(host)["domains"][1:]:
         domid = str(domain["domid"])
         assert xl.counted_pages(host, domid) == xl.pages_by_node(host, domid)
-        if domain["vnodes"] and "d" not in host.run(f"xl list {domid}").split()[-2]:
+        *_, state, seconds = host.run(f"xl list {domid}").split()
+        if domain["vnodes"] and "d" not in state:
             # They also map the shared info page, which is Xen's.
             mapped = [sum(kb) for kb in zip(*(v["memkb"] for v in domain["vnodes"]), strict=True)]
             assert sum(mapped) <= GUEST_KB
             assert all(kb <= own + 4 for kb, own in zip(mapped, domain["memkb"], strict=True))
         assert domain["home_ns"] + domain["away_ns"] <= domain["run_ns"]
-        ran = sum(vcpu.seconds for vcpu in xl.vcpu_list(host, domid))
-        assert domain["run_ns"] / 1e9 == pytest.approx(ran, abs=0.2)
+        # xl list rounds to a tenth of a second.
+        assert domain["run_ns"] / 1e9 == pytest.approx(float(seconds), abs=0.06)
 
 
 def play(host, seed, count, pools):
